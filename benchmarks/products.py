@@ -14,6 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+os.environ.pop("OPENBLAS_CORETYPE", None)  # it would pin NumPy to older kernels
+
 import numpy as np
 
 from dslc import bf16, f16, f32, f64, i8, i32, kernel, parallel, u8

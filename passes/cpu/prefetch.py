@@ -35,6 +35,7 @@ from dslc.ir.nodes import (
     Var,
 )
 from dslc.ir.types import I64, Layout
+from dslc.passes.cpu.turns import with_next_tile_requested
 from dslc.passes.cpu.variation import Variation
 from dslc.passes.ranges import Ranges
 
@@ -88,13 +89,16 @@ class _Prefetcher:
             else:
                 own = (stmt.var,) if isinstance(stmt, For) and not isinstance(stmt.stop, Const) else ()
                 done.append(visit.map_blocks(stmt, partial(self.block, outer=outer + own)))
-        return tuple(done)
+        return with_next_tile_requested(tuple(done), self._given, self._cpu)
 
     def _by_row(self, stmt: Stmt, outer: tuple[Var, ...]) -> dict[_Row, _Stream]:
         streams: dict[_Row, _Stream] = {}
         if isinstance(stmt, For) and not any(isinstance(inner, Loop) for inner in visit.walk(stmt.body)):
+            values = visit.definitions(stmt.body)
             for stream in self._streams(stmt, outer):
-                streams.setdefault((stream.load.array, _terms(stream.load.indices[0], stmt.var)), stream)
+                streams.setdefault(
+                    (stream.load.array, _terms(stream.load.indices[0], stmt.var, values)), stream
+                )
         return streams if len(streams) <= _MOST_STREAMS else {}
 
     def _with_requests(
@@ -182,10 +186,12 @@ def _lead(index: Expr) -> int:
     return 1 << 10
 
 
-def _terms(index: Expr, counter: Var) -> tuple[Expr, ...]:
-    match index:
+def _terms(index: Expr, counter: Var, values: dict[Expr, Expr]) -> tuple[Expr, ...]:
+    match values.get(index, index):
         case Op("add", (a, b)):
-            return _terms(a, counter) + _terms(b, counter)
+            return _terms(a, counter, values) + _terms(b, counter, values)
         case Op("sub", (a, Const())):
-            return _terms(a, counter)
+            return _terms(a, counter, values)
+        case Op("mul", (a, Const())) if not _terms(a, counter, values):
+            return ()
     return () if isinstance(index, Const) or index is counter else (index,)

@@ -18,7 +18,7 @@ from dslc.ir.types import ArrayType, Space
 from dslc.passes.cpu.variation import Variation
 from dslc.passes.effects import Aliases, effects_of
 
-_WRITTEN_LINES, _READ_ELEMENTS = 4, 64  # a tile's extents
+_WRITTEN_LINES, READ_ELEMENTS = 4, 64  # a tile's extents
 
 
 def transposes(program: Program, hardware: Hardware) -> Program:
@@ -62,7 +62,7 @@ def _crossed_loads(loop: Parallel, aliases: Aliases) -> tuple[Var, Var, list[Loa
 
 def _tiled(loop: Parallel, written: Var, read: Var, loads: list[Load], cpu: Cpu) -> Parallel:
     per_line = cpu.line_bytes // max(load.dtype.size for load in loads)
-    extents = {written: _WRITTEN_LINES * per_line, read: _READ_ELEMENTS}
+    extents = {written: _WRITTEN_LINES * per_line, read: READ_ELEMENTS}
     grid = {var: (start, stop) for var, start, stop in zip(loop.vars, loop.starts, loop.stops, strict=True)}
     code: list[Stmt] = []
     inside: dict[Var, Var] = {}

@@ -9,11 +9,12 @@ from dataclasses import replace
 
 from dslc.ir import build, visit
 from dslc.ir.hardware import Cpu
-from dslc.ir.nodes import Block, Expr, For, Lanes, Let, Load, Stmt, Store, Var
+from dslc.ir.nodes import Array, Block, Call, Expr, For, Lanes, Let, Load, Op, Stmt, Store, Var
 from dslc.ir.types import Layout, Space
 from dslc.passes.cpu.shares import define
+from dslc.passes.cpu.transposes import READ_ELEMENTS
 from dslc.passes.cpu.variation import Variation
-from dslc.passes.effects import Aliases
+from dslc.passes.effects import Aliases, effects_of, read_arrays
 
 _MOST_ROWS = 16  # more would not fit in the registers
 
@@ -36,6 +37,38 @@ def turned(stmt: Stmt, cpu: Cpu, aliases: Aliases) -> Block | None:
             width = min(_MOST_ROWS, cpu.vector_bytes // target.dtype.size)
             return _in_squares(outer, inner, _square(copy, source, read, written, width), width)
     return None
+
+
+def with_next_tile_requested(block: Block, given: set[Array], cpu: Cpu) -> Block:
+    """Lets the loop that empties a turned tile prefetch the next tile's rows, which no processor foresees."""
+    for fill in block:
+        match fill, block[-1]:
+            case For(body=[For() as along]) as rows, For(step=1) as drain if rows.step == along.step > 1:
+                loads = (part for part in visit.walk_expressions(along.body) if isinstance(part, Load))
+                load = next(loads, None)
+                is_emptied = effects_of(along.body).writes & read_arrays(drain.body)
+                if load and load.array in given and is_emptied and _runs_along(load, along.var):
+                    request = _request(load, rows, along, drain.var, cpu)
+                    block = (*block[:-1], replace(drain, body=(*request, *drain.body)))
+    return block
+
+
+def _request(load: Load, rows: For, along: For, trip: Var, cpu: Cpu) -> Block:
+    """Each trip asks for its share of the rows."""
+    row, size = replace(rows.var, name="next_row"), READ_ELEMENTS * load.array.dtype.size
+    index = visit.rewrite(
+        visit.substitute_in(load.indices[0], {rows.var: row, along.var: along.start}), _tidy
+    )
+    local = {symbol for stmt in along.body for symbol in visit.defined(stmt)}
+    if row.dtype != trip.dtype or not local.isdisjoint(visit.symbols(index)):
+        return ()
+    ahead, lines = build.const(size), build.const(max(1, size // cpu.line_bytes))
+    call = Call("prefetch_far", (load.array, index, ahead, lines), at=rows.at)
+    return (For(row, build.add(rows.start, trip), rows.stop, READ_ELEMENTS, (call,), at=rows.at),)
+
+
+def _tidy(expr: Expr) -> Expr:
+    return build.add(*expr.args, plain=expr.plain) if isinstance(expr, Op) and expr.name == "add" else expr
 
 
 def _runs_along(access: Load | Store, var: Var) -> bool:

@@ -36,6 +36,7 @@ from dslc.ir.nodes import (
     While,
 )
 from dslc.ir.types import BOOL, integer
+from dslc.passes.cpu.batches import in_batches
 from dslc.passes.cpu.costs import data_cost
 from dslc.passes.cpu.lanes import accumulators
 from dslc.passes.cpu.shares import define
@@ -62,6 +63,8 @@ def vectorize(program: Program, hardware: Hardware) -> Program:
     def lower_one(stmt: Stmt) -> Block:
         if squares := turned(stmt, hardware, aliases):
             return squares
+        if batches := in_batches(stmt, lower, aliases):
+            return batches
         match stmt:
             case Lanes():
                 return _at_full_width(stmt, hardware, aliases, small)

@@ -51,6 +51,11 @@ static Object* find_global(Object* function, Object* name) {
   return value;
 }
 
+static Object* find_attribute(Object* owner, Object* name) {
+  Object* value = owner->type == &PyModule_Type ? PyDict_GetItemWithError(PyModule_GetDict(owner), name) : nullptr;
+  return value ? retain(value) : PyObject_GetAttr(owner, name);
+}
+
 static Object* find_in_cell(Object* function, Index number) {
   Object* closure = PyFunction_GetClosure(function);
   Object* cell = closure && number < tuple_size(closure) ? tuple_item(closure, number) : nullptr;
@@ -67,7 +72,7 @@ static Object* follow(const Probe& probe, Object* const* arguments, Object* cons
     case step_argument: return arguments[probe.position];
     case step_global: return find_global(values[probe.parent], probe.key);
     case step_cell: return find_in_cell(values[probe.parent], probe.position);
-    case step_attribute: return PyObject_GetAttr(values[probe.parent], probe.key);
+    case step_attribute: return find_attribute(values[probe.parent], probe.key);
     case step_item: return PyObject_GetItem(values[probe.parent], probe.key);
   }
   return nullptr;

@@ -13,6 +13,7 @@ constexpr int most_kept_blocks = 16;
 
 struct Block {
   long long bytes;  // that follow the header
+  void* start;      // as the C library gave it
 };
 
 // Nobody waits for these: whoever finds them in use goes to the C library. So a fork can do no harm.
@@ -38,27 +39,34 @@ static Block* reuse(long long bytes) {
   return found;
 }
 
+// Aligns by hand, since `posix_memalign` passes by the C library's quick lists of small blocks.
+static Block* obtain(long long bytes) {
+  const bool huge = bytes >= 2 * huge_page_bytes;
+  const long long alignment = huge ? huge_page_bytes : header_bytes;
+  void* start = malloc(alignment + header_bytes + bytes);
+  if (!start) return nullptr;
+  Block* block = reinterpret_cast<Block*>((reinterpret_cast<Size>(start) + alignment - 1) & -alignment);
+#ifdef __linux__
+  if (huge) madvise(block, header_bytes + bytes, advise_huge_pages);
+#endif
+  *block = {bytes, start};
+  return block;
+}
+
 // On a cache line, or null if there is none. Even an empty array has an address of its own.
 static void* allocate(long long bytes) {
   if (bytes < 0 || bytes >= 1LL << 62) return nullptr;
-  void* start = reuse(bytes);
-  if (!start) {
-    const bool huge = bytes >= 2 * huge_page_bytes;
-    if (posix_memalign(&start, huge ? huge_page_bytes : header_bytes, header_bytes + bytes + 1) != 0) return nullptr;
-#ifdef __linux__
-    if (huge) madvise(start, header_bytes + bytes, advise_huge_pages);
-#endif
-    static_cast<Block*>(start)->bytes = bytes;
-  }
-  return static_cast<char*>(start) + header_bytes;
+  Block* block = reuse(bytes);
+  if (!block) block = obtain(bytes);
+  return block ? reinterpret_cast<char*>(block) + header_bytes : nullptr;
 }
 
 static void release(void* data) {
   Block* block = reinterpret_cast<Block*>(static_cast<char*>(data) - header_bytes);
   if (block->bytes < least_kept_bytes || block->bytes > most_kept_bytes || !in_use.replace(false, true)) {
-    return free(block);
+    return free(block->start);
   }
-  while (kept_blocks == most_kept_blocks || kept_bytes + block->bytes > most_kept_bytes) free(take(0));
+  while (kept_blocks == most_kept_blocks || kept_bytes + block->bytes > most_kept_bytes) free(take(0)->start);
   kept[kept_blocks++] = block;
   kept_bytes += block->bytes;
   in_use.store(false);

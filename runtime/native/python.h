@@ -45,7 +45,7 @@ struct Method {
 constexpr int compare_equal = 2;
 
 extern "C" {
-extern Object _Py_NoneStruct, _Py_NotImplementedStruct, PyDict_Type;
+extern Object _Py_NoneStruct, _Py_NotImplementedStruct, PyDict_Type, PyModule_Type;
 void Py_IncRef(Object*);
 void Py_DecRef(Object*);
 void PyErr_Clear();
@@ -77,6 +77,7 @@ Object* PyUnicode_InternFromString(const char*);
 Object* PyFunction_GetCode(Object*);
 Object* PyFunction_GetGlobals(Object*);
 Object* PyFunction_GetClosure(Object*);
+Object* PyModule_GetDict(Object*);
 Object* PyCell_Get(Object*);
 Object* PyCapsule_New(void* pointer, const char* name, void (*destructor)(Object*));
 void* PyCapsule_GetPointer(Object*, const char* name);

@@ -26,7 +26,7 @@ constexpr int monotonic_clock = 1, set_signal_mask = 2, advise_huge_pages = 14;
 extern "C" {
 void* realloc(void*, Size);
 void free(void*);
-int posix_memalign(void**, Size alignment, Size);
+void* malloc(Size);
 int madvise(void*, Size, int advice);
 int clock_gettime(int clock, Timespec*);
 int sched_getaffinity(int process, Size, CpuSet*);

@@ -2,7 +2,9 @@
 
 import ctypes
 import importlib.util
+import os
 import platform
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -39,6 +41,8 @@ STRICT = [
     "-g0",
 ]
 SANITIZE = ["-O1", "-fsanitize=undefined,float-cast-overflow"]
+# Under `make aarch64`, the machine's own compilers make code for another processor than Python's.
+EMULATED = shlex.split(os.environ["CXX"]) if "aarch64.sh" in os.environ.get("CXX", "") else []
 
 
 def host_runs(isa):
@@ -64,14 +68,14 @@ def compiler_command(compiler, isa):
         return command + ([f"--target={'aarch64' if on_x86 else 'x86_64'}-linux-gnu"] if foreign else [])
     if not shutil.which("g++") or (isa == "neon") == on_x86:
         pytest.skip(f"needs a g++ for {isa}")
-    return ["g++", *(SANITIZE if compiler == "ubsan" else ["-O2"])]
+    return [*(EMULATED or ["g++"]), *(SANITIZE if compiler == "ubsan" else ["-O2"])]
 
 
 def translate(program, isa, compiler, folder, *flags):
     """Runs the compiler as far as `flags` say, and gives the path of its output."""
     verify(program)
     source = emit(program, CPUS[isa])
-    path, output = Path(folder, "kernel.cpp"), Path(folder, "kernel.out")
+    path, output = Path(folder, "kernel.cpp"), Path(folder, "kernel.o")
     path.write_text(source.text)
     command = [*compiler_command(compiler, isa), *STRICT, *MACHINE_FLAGS[isa], *source.flags, "-fPIC"]
     done = subprocess.run([*command, *flags, path, "-o", output], capture_output=True, text=True)
@@ -93,7 +97,10 @@ def build(program, isa=None, compiler="ubsan", flags=()):
         if not host_runs(isa):
             return None
         library = Path(folder, "kernel.so")
-        subprocess.run(["c++", "-shared", *SANITIZE * (compiler == "ubsan"), code, "-o", library], check=True)
+        subprocess.run(
+            [*(EMULATED or ["c++"]), "-shared", *SANITIZE * (compiler == "ubsan"), code, "-o", library],
+            check=True,
+        )
         return Built(program, ctypes.CDLL(str(library)))
 
 

@@ -262,7 +262,9 @@ def transpose(x, out):
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("device", ["cpu", f"cpu:{instruction_sets()[-1]}"])
 def test_tiles_are_turned_in_registers(device, dtype):
-    assert "zip_low" in transpose.source("cpu", *np.zeros((2, 3, 3), dtype))
+    source = transpose.source("cpu", *np.zeros((2, 3, 3), dtype))
+    assert "zip_low" in source
+    assert "prefetch_far(x" in source
     for rows, columns in [(1, 2), (16, 16), (300, 17), (70, 131)]:
         x, out = ints(0, 256, rows, columns, dtype=dtype), np.zeros((columns, rows), dtype)
         transpose.on(device)(x, out)

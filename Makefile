@@ -47,7 +47,7 @@ chat: .venv/extra-llm $(COMPILER)
 
 # The downloads run beside the linters. Many tests start processes, which need the cached bytecode.
 test:
-	@$(MAKE) --no-print-directory --jobs 4 lint $(CHROMIUM) $(ROCM) $(PYCUDA) .venv/numpy-1/installed $(TT_HEADERS) $(METAL_METADATA) $(METAL_CPP)
+	@$(MAKE) --no-print-directory --jobs 4 lint .venv/peer-torch $(CHROMIUM) $(ROCM) $(PYCUDA) .venv/numpy-1/installed $(TT_HEADERS) $(METAL_METADATA) $(METAL_CPP)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
 
 # The tests of the CPU's kernels again: compiled by zig's clang, and as Arm code under qemu.
@@ -224,6 +224,7 @@ $(METAL_CPP): | .venv/extra-dev
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[dev,tt]"
 	@touch $@
 
+.venv/peer-torch: | .venv/extra-dev # two pips at once could each install what both need
 .venv/peer-%: | $(BIN)/python
 	$(PIP) $(or $(PACKAGE_$*),$(error no peer is called $*: choose from torch inductor taichi warp halide opencv))
 	@touch $@

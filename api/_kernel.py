@@ -108,6 +108,14 @@ class Kernel(Generic[P, R]):
         """Runs on a simulator, and returns what the launches would cost."""
         return self._counted(self, args, kwargs)
 
+    def torch_op(
+        self, /, *args: Any, backward: Kernel[..., Any] | None = None, name: str | None = None
+    ) -> Any:
+        """Registers a PyTorch operator for arguments like these. Annotations can stand in for them."""
+        from dslc._torch.operators import register
+
+        return register(self, args, backward, name)
+
     def _counted(
         self, call: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Counters:
@@ -196,10 +204,14 @@ class Kernel(Generic[P, R]):
         return self._runner
 
     def _call_slowly(self, *arguments: Any) -> R:
-        from dslc.runtime.interchange.foreign import call_adopting, has_foreign
+        from dslc.runtime.interchange.foreign import call_adopting, has_foreign, has_tensor
 
         result: R
-        if has_foreign(arguments):
+        if has_tensor(arguments):
+            from dslc._torch.calls import call_with_tensors
+
+            result = call_with_tensors(self, arguments)
+        elif has_foreign(arguments):
             result = call_adopting(self._call_bound, arguments)
         else:
             placed = self._placed(arguments)
@@ -238,11 +250,14 @@ class Kernel(Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """Pickles by name, as a function does, so that a kernel can be sent to another process."""
-        original = next(iter(self._family.values()))
-        if self is original:
-            return self.__qualname__
-        return Kernel._relative, (original, self._options, self._device)
+        from dslc._pickling import reduced
+
+        return reduced(self)
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        return self
+
+    __copy__ = __deepcopy__
 
     def __repr__(self) -> str:
         place = f" on {self._device}" if self._device else ""

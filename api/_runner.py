@@ -5,8 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import reduce
 from itertools import chain, count
-from operator import attrgetter
+from operator import attrgetter, getitem
 from typing import Any, NamedTuple
 
 from dslc import _store
@@ -14,7 +15,7 @@ from dslc._fingerprint import code_text, fingerprints, type_text
 from dslc._placement import check_captured
 from dslc._store import Trace
 from dslc._warnings import warn_of_serial_work
-from dslc.dsl.captures import replay
+from dslc.dsl.captures import Step, replay
 from dslc.ir.arrays import ARRAY_TYPES
 from dslc.ir.artifact import Artifact, Version
 from dslc.ir.errors import CompileError
@@ -33,6 +34,8 @@ from dslc.runtime.queue import PRINTS
 from dslc.runtime.scheduling import refuse_beside_graph
 
 MAX_EXECUTABLES = 128
+
+_Path = tuple[Any, ...]
 
 
 class _Reading:
@@ -53,6 +56,13 @@ class _Reading:
         return key_of(
             self.variant, version.value, sharing, size_class(arrays) if by_size and arrays else None
         )
+
+    def path(self, index: int) -> _Path:
+        """The way to a read from the arguments, through tuples. Empty if it lies elsewhere."""
+        read = self.trace[index]
+        if read.step is Step.ITEM and read.parent is not None and (start := self.path(read.parent)):
+            return (*start, read.key)
+        return (read.key,) if read.step is Step.ARGUMENT else ()
 
     def probes(self) -> list[Probe]:
         keys = [self.values[0], *(read.key for read in self.trace[1:])]
@@ -86,6 +96,7 @@ class Runner:
         self._traces: dict[str, Trace] = {}  # in both, the latest comes last
         self._loaded: dict[str, _Loaded] = {}
         self._numbers, self._compilations = count(), 0
+        self._writes: dict[str, set[_Path]] = {}  # by variant
 
     def call(self, arguments: tuple[Any, ...]) -> Any:
         if isinstance(queue := self._device.queue, HostQueue):
@@ -95,6 +106,20 @@ class Runner:
                 return self._record(queue, arguments)
             refuse_beside_graph(self._function.__name__)
         return _run_first(self._candidates(arguments))
+
+    def written(self, arguments: tuple[Any, ...]) -> list[Any]:
+        """The arguments that the call which was just made with these may have changed."""
+        paths, *others = list(self._writes.values()) or [set()]
+        if any(other != paths for other in others):  # as where a constant picks the output
+            family = self._family(arguments)
+            traces = list(self._traces.values())
+            readings = (_Reading(family, each, replay(each, self._function, arguments)) for each in traces)
+            paths = next((self._writes[r.variant] for r in readings if r.variant in self._writes), set())
+        found = []
+        for path in paths:
+            with suppress(LookupError, TypeError):  # the call was refused
+                found.append(reduce(getitem, path, arguments))
+        return found
 
     def _record(self, queue: HostQueue, arguments: tuple[Any, ...]) -> Any:
         """Only a run tries the CPU's guards. So every version is readied now, for the globals as they are."""
@@ -197,6 +222,8 @@ class Runner:
     def _remember(self, reading: _Reading, key: str, loaded: _Loaded) -> None:
         _make_latest(self._traces, _store.trace_text(reading.trace), reading.trace, _store.MAX_TRACES)
         _make_latest(self._loaded, key, loaded, MAX_EXECUTABLES)
+        paths = (reading.path(slot.source) for slot in loaded.artifact.slots if slot.written)
+        self._writes[reading.variant] = self._writes.get(reading.variant, set()) | set(filter(None, paths))
         versions = [executable for version in Version for executable in self._versions(reading, version)]
         self.dispatcher.learn(reading.variant, reading.probes(), versions)
         self._on_learning()

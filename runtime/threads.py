@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from dslc.ir.errors import DeviceError
@@ -26,7 +28,18 @@ def _requested() -> int | None:
     text = os.environ.get("DSLC_NUM_THREADS", "").strip()
     if text and not (text.isdecimal() and int(text) > 0):
         raise DeviceError(f"DSLC_NUM_THREADS must be a positive integer, not {text!r}")
-    return int(text) if text else None
+    return int(text) if text else _share_of_worker()
+
+
+def _share_of_worker() -> int | None:
+    """Dask, Ray, joblib and torchrun start a process for every few cores, and say so as if to OpenMP."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if outermost.isdecimal() and int(outermost) > 0:
+        return int(outermost)
+    with suppress(KeyError, ValueError):  # a Dask worker with no nanny has a thread for each core
+        sys.modules["distributed"].get_worker()
+        return 1
+    return None
 
 
 def first_siblings(cpus: Iterable[int], folder: Path = CPU_FOLDER) -> list[int]:

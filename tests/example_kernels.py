@@ -6,7 +6,8 @@ from pathlib import Path
 from saxpy import saxpy
 
 ROOT = Path(__file__).parent.parent
-FILES = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "demo")
+_TESTED_APART = {"demo", "train_rmsnorm", "v1_on_dask"}
+FILES = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem not in _TESTED_APART)
 # What these compile to depends on their arguments' formats and sizes. gpu/products tests them.
 _NEED_ARGUMENTS = {"attention", "quantized"}
 KERNELS = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -12,11 +13,13 @@ import numpy as np
 from dslc.ir.arrays import ARRAY_TYPES, AnyArray, Geometry, OpaqueArray
 from dslc.ir.errors import DeviceError
 from dslc.ir.strides import span_of
+from dslc.ir.types import BY_NUMPY_NAME
 from dslc.runtime import views
 from dslc.runtime.arrays import DeviceArray, buffer_of, mapped, nested, queue_of
 from dslc.runtime.handles import open_device
 from dslc.runtime.memory import DRAM
 from dslc.runtime.results import numpy_view
+from dslc.runtime.words import numpy_dtype
 
 if TYPE_CHECKING:
     from dslc.runtime.streams.buffers import StreamedBuffer
@@ -32,6 +35,19 @@ def is_foreign(value: Any) -> bool:
     if issubclass(kind, ARRAY_TYPES):
         return False
     return hasattr(kind, _DLPACK) or hasattr(kind, _INTERFACE) or _INTERFACE in getattr(value, "__dict__", ())
+
+
+def is_tensor(value: Any) -> bool:
+    return (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.Tensor)
+
+
+def detached(value: Any) -> Any:
+    """torch shares no tensor that needs a gradient."""
+    return value.detach() if is_tensor(value) and value.requires_grad else value
+
+
+def has_tensor(arguments: tuple[Any, ...]) -> bool:
+    return any(map(is_tensor, nested(arguments)))
 
 
 def has_foreign(arguments: tuple[Any, ...]) -> bool:
@@ -58,7 +74,7 @@ def call_adopting(call: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 
 
 def as_ours(value: Any) -> Any:
-    return adopted(value) if is_foreign(value) else value
+    return adopted(detached(value)) if is_foreign(value) else value
 
 
 def adopted(value: Any) -> AnyArray:
@@ -68,8 +84,10 @@ def adopted(value: Any) -> AnyArray:
 def _through_dlpack(value: Any) -> AnyArray:
     from dslc.runtime.interchange import dlpack
 
-    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor) and value.is_neg():
+    if is_tensor(value) and value.is_neg():
         raise BufferError("this tensor keeps its sign apart from its memory: pass x.resolve_neg()")
+    if is_tensor(value) and (array := _plain_tensor(value)) is not None:
+        return array
     kind, number = map(int, value.__dlpack_device__())
     if kind in dlpack.ON_HOST:
         capsule = _capsule(value, None)
@@ -85,6 +103,23 @@ def _through_dlpack(value: Any) -> AnyArray:
         capsule = _capsule(value, _UNORDERED if current else _DEFAULT_STREAMS[target])
     handle, stream = current or (0, None)
     return _on_gpu(target, number, dlpack.geometry_in(capsule), (capsule, stream), handle, bool(current))
+
+
+def _plain_tensor(tensor: Any) -> AnyArray | None:
+    """The usual kind on the host, at a tenth of DLPack's cost. `tensor.numpy()` would forbid resizing it."""
+    torch = sys.modules["torch"]
+    if not tensor.is_cpu or type(tensor) is not torch.Tensor or tensor.layout != torch.strided:
+        return None
+    if (dtype := dtype_for_torch(tensor.dtype)) is None or not (address := tensor.data_ptr()):
+        return None
+    strides = tuple([step * dtype.itemsize for step in tensor.stride()])
+    return numpy_view(tensor.untyped_storage(), Geometry(address, dtype, tuple(tensor.shape), strides))
+
+
+@cache
+def dtype_for_torch(dtype: Any) -> np.dtype[Any] | None:
+    known = BY_NUMPY_NAME.get(str(dtype).removeprefix("torch."))
+    return known and numpy_dtype(known.name)
 
 
 def _capsule(value: Any, stream: int | None) -> Any:

@@ -2,8 +2,6 @@
 
 import gc
 import pickle
-import sys
-import types
 import weakref
 
 import numpy as np
@@ -119,13 +117,3 @@ def test_copies_take_foreign_arrays():
     x = dslc.device("cuda-sim").array(Foreign(TABLE))
     x[0] = Foreign(TABLE[2])
     np.testing.assert_array_equal(x.numpy(), TABLE[[2, 1, 2]])
-
-
-def test_a_tensor_whose_sign_is_not_in_its_memory_is_refused(monkeypatch):
-    class Tensor(Foreign):
-        def is_neg(self):
-            return True
-
-    monkeypatch.setitem(sys.modules, "torch", types.SimpleNamespace(Tensor=Tensor))
-    with pytest.raises(BufferError, match="resolve_neg"):
-        doubled(Tensor(TABLE.copy()))

@@ -82,7 +82,8 @@ def test_kernels_in_classes_bind_as_functions_do():
     assert [first.apply(2), second.apply(2), Model.apply(first, 1), first.halve(9)] == [6, 8, 3, 4]
 
 
-def test_a_kernel_pickles_by_name():
+def test_a_kernel_of_an_installed_package_pickles_by_name(monkeypatch):
+    monkeypatch.setattr("dslc._pickling._is_installed", lambda name: True)
     for sent in (affine, affine.options(exact=True).on("python")):
         assert pickle.loads(pickle.dumps(sent)) is sent
         assert copy.deepcopy(sent) is sent

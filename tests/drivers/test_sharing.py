@@ -29,7 +29,7 @@ class Library:
         self._queue = d._queue
         self.stream = self.call("new_stream")
         self.cuda_stream = self.ptr = int(self.stream)
-        self._blocks = []
+        self._blocks, self.written = [], []
 
     def call(self, name, *arguments, **options):
         return self._queue.drive(lambda: getattr(self._queue.driver, name)(*arguments, **options))
@@ -66,6 +66,8 @@ class Library:
 
 
 class Packed:
+    is_cuda, is_cpu, requires_grad = True, False, False
+
     def __init__(self, library, host):
         self.library, self.address, self.device = library, library.upload(host), contextlib.nullcontext()
 
@@ -114,8 +116,15 @@ def known(request, library, monkeypatch):
     cuda = types.SimpleNamespace(
         current_stream=lambda: library, get_current_stream=lambda: library, device=lambda device: device
     )
+    autograd = types.SimpleNamespace(
+        graph=types.SimpleNamespace(increment_version=library.written.extend),
+        forward_ad=types.SimpleNamespace(unpack_dual=lambda _: types.SimpleNamespace(tangent=None)),
+    )
     module = types.SimpleNamespace(
-        cuda=cuda, **{{"torch": "Tensor", "cupy": "ndarray"}[request.param]: Packed}
+        cuda=cuda,
+        autograd=autograd,
+        from_dlpack=lambda array: ("a tensor", array),
+        **{{"torch": "Tensor", "cupy": "ndarray"}[request.param]: Packed},
     )
     monkeypatch.setitem(sys.modules, request.param, module)
     return library
@@ -129,6 +138,16 @@ def test_their_arrays_run_on_their_current_stream_with_no_copy(d, known, double)
     assert (double.count("copy"), double.count("wait"), double.count("allocate")) == (0, 0, 0)
     np.testing.assert_array_equal(known.download(x.address), RAMP + 1)
     assert len({span.stream for span in double.timeline}) == 1
+
+
+@pytest.mark.parametrize("known", ["torch"], indirect=True)
+def test_torch_hears_of_writes_and_gets_tensors_back(d, known):
+    x, out = Packed(known, RAMP), Packed(known, RAMP)
+    twice(x, out)
+    assert known.written == [out]
+    kind, array = dslc.kernel(lambda x: x + 1)(x)
+    assert kind == "a tensor"
+    np.testing.assert_array_equal(array.numpy(), RAMP + 1)
 
 
 def test_a_stream_of_ours_goes_between_their_work(d, known):

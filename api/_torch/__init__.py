@@ -1,0 +1,1 @@
+"""PyTorch: calls on tensors, and kernels as its operators."""

@@ -119,7 +119,7 @@ def _plain_tensor(tensor: Any) -> AnyArray | None:
 @cache
 def dtype_for_torch(dtype: Any) -> np.dtype[Any] | None:
     known = BY_NUMPY_NAME.get(str(dtype).removeprefix("torch."))
-    return known and numpy_dtype(known.name)
+    return numpy_dtype(known.name) if known else None
 
 
 def _capsule(value: Any, stream: int | None) -> Any:

@@ -77,7 +77,7 @@ def test_a_kernel_from_main_runs_where_its_files_are_gone_or_differ(project):
     project.write("main.py", RECEIVER)
     first, *error = project.run("main.py").splitlines()
     assert first == f"{((2 + 9) * 2 + 2) * 3 + 20.0} 63 True True"
-    assert "return helper.total(x) * gain + TABLE[pick]" in error[-1]
+    assert "return helper.total(x) * gain + TABLE[pick]" in error[-2]
 
 
 POOLS = """

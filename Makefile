@@ -34,7 +34,7 @@ METAL_METADATA := .venv/pyobjc-$(PYOBJC_VERSION)/downloaded
 # The tests check an export's Metal calls against Apple's metal-cpp, which this wheel ships.
 METAL_CPP := .venv/metal-cpp/downloaded
 
-.PHONY: demo chat test zig aarch64 lint format fuzz golden bench effects gpu peers pycuda tt against-triton choices chromium links clean
+.PHONY: demo chat test zig aarch64 installs lint format fuzz golden bench effects gpu peers pycuda tt against-triton choices chromium links clean
 
 demo: .venv/extra-demo $(COMPILER) $(CLANG)
 	$(BIN)/python examples/demo.py $(if $(IMAGE),"$$IMAGE")
@@ -59,6 +59,10 @@ zig: .venv/extra-dev
 
 aarch64: .venv/aarch64/installed links
 	tools/aarch64.sh -n auto -k "$(NO_SIMULATOR) and not random" $(or $(ARGS),$(CPU_TESTS))
+
+# The README's first example in new environments: from a wheel and from git, with and without a system compiler.
+installs: .venv/extra-dev
+	$(BIN)/pytest -m installs tests/test_packaging.py
 
 lint: .venv/extra-dev links
 	$(BIN)/ruff check

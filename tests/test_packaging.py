@@ -37,7 +37,7 @@ def test_the_wheel_holds_every_source_and_data_file(tmp_path):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_readmes_first_example_in_a_new_environment(source, extra, tmp_path):
     """Of the last commit. With the extra, no other compiler is on the path."""
-    url = f"git+{ROOT.as_uri()}"
+    url = "git+" + ROOT.as_uri().replace("://", "://localhost")  # older pips want a host
     if source == "wheel":
         subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path / "clone"], check=True)
         url = Path(ProjectBuilder(tmp_path / "clone").build("wheel", tmp_path / "dist")).as_uri()

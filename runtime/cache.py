@@ -121,8 +121,9 @@ class Cache:
                 with open(handle, "wb") as file:
                     file.write(data)
                 os.replace(scratch, self.folder / name)
-            except OSError:
-                os.unlink(scratch)
+            except BaseException:
+                _remove(Path(scratch))
+                raise
         # Listing the folder is slow, so a write does it with a chance in proportion to its size.
         if int.from_bytes(os.urandom(8)) % max(self.limit // _TRIMS_PER_FILL, 1) < len(data):
             self.trim()

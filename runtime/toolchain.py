@@ -7,10 +7,10 @@ import importlib.util
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 import weakref
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +18,7 @@ from pathlib import Path
 from dslc.ir.errors import DeviceError
 from dslc.runtime import host
 from dslc.runtime.cache import key_of, open_cache
+from dslc.runtime.compilation import Compilation, write_source
 
 FLAGS = (
     *("-std=c++17", "-shared", "-fPIC", "-g0", "-pipe", "-w", "-fno-math-errno", "-fno-exceptions"),
@@ -101,8 +102,17 @@ class SharedObject:
         return ctypes.cast(self._library[symbol], ctypes.c_void_p).value or 0
 
 
+def load_failure(path: Path, error: OSError) -> DeviceError:
+    """The loader has the same words for a folder that forbids execution as for a lack of memory."""
+    allows_execution = os.access(path, os.X_OK) and "not permitted" not in str(error).lower()
+    advice = "Set DSLC_CACHE_DIR to a folder that allows execution"
+    if allows_execution:
+        advice = "The process may be out of memory, or at a limit on its address space or open files"
+    return DeviceError(f"cannot load compiled code: {error}. {advice}")
+
+
 class Build:
-    """Starts the compiler on `source`, unless the cache holds the result. `finish` must follow."""
+    """Starts the compiler on `source`, unless the cache holds the result. `finish` or `cancel` follows."""
 
     def __init__(self, source: str, flags: Sequence[str], *, is_global: bool = False) -> None:
         self._source, self._is_global = source, is_global
@@ -111,16 +121,25 @@ class Build:
         self._flags = self._compiler.spelt((*FLAGS, *flags))
         self._key = key_of(source, self._flags, self._compiler.identity(), host.identity())
         self._code = self._recall()
-        if self._code is None:
-            self._start()
+        self._cleanup = ExitStack()
+        try:
+            if self._code is None:
+                self._start()
+        except BaseException:
+            self.cancel()
+            raise
 
     def finish(self) -> SharedObject:
         if self._code is None:
             try:
                 self._code = self._collect()
             finally:
-                shutil.rmtree(self._folder, ignore_errors=True)
+                self.cancel()
         return self._code
+
+    def cancel(self) -> None:
+        """Leaves no compiler running, and no scratch folder."""
+        self._cleanup.close()
 
     def _recall(self) -> SharedObject | None:
         path = self._cache.read_library(self._key)
@@ -131,44 +150,29 @@ class Build:
 
     def _start(self) -> None:
         self._folder = self._cache.scratch_folder()
+        self._cleanup.callback(shutil.rmtree, self._folder, ignore_errors=True)
         source, output = self._folder / "source.cpp", self._folder / "code.so"
+        write_source(source, self._source)
         command = [*self._compiler.command, *self._flags, str(source), "-o", str(output)]
-        command += self._compiler.libraries()
-        private = {"TMPDIR", "ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"}
-        try:
-            source.write_text(self._source, encoding="utf-8")
-            # Not a pipe, whose end a process forked meanwhile could hold open.
-            with (self._folder / "log").open("wb") as log:
-                self._process = subprocess.Popen(
-                    command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    env=os.environ | dict.fromkeys(private, str(self._folder)),
-                )
-        except OSError as error:
-            shutil.rmtree(self._folder, ignore_errors=True)
-            raise DeviceError(f"cannot run the C++ compiler {command[0]}: {error}") from None
+        self._compilation = Compilation([*command, *self._compiler.libraries()], self._folder)
+        self._cleanup.callback(self._compilation.cancel)
 
     def _collect(self) -> SharedObject:
         output = self._folder / "code.so"
-        if self._process.wait() != 0 or not output.exists():
-            log = host.read_text(self._folder / "log") or f"exit status {self._process.returncode}"
-            raise self._failure(f"{shlex.join(self._compiler.command)} could not compile it", log)
+        if complaint := self._compilation.finish(output):
+            raise self._failure(f"{shlex.join(self._compiler.command)} could not compile it", complaint)
         try:
             code = SharedObject(output, self._is_global)
         except OSError as error:
             if "symbol" in str(error):
                 raise self._failure("it could not be loaded", str(error)) from None
-            raise DeviceError(
-                f"cannot load compiled code: {error}. Set DSLC_CACHE_DIR to a folder that allows execution"
-            ) from None
+            raise load_failure(output, error) from None
         self._cache.write_library(self._key, output.read_bytes())
         return code
 
     def _failure(self, what: str, log: str) -> DeviceError:
         path = self._cache.keep_source(self._key, self._source)
-        details = "\n".join(log.replace(str(self._folder / "source.cpp"), str(path)).splitlines()[:20])
+        details = log.replace(str(self._folder / "source.cpp"), str(path))
         return DeviceError(
             f"dslc emitted {path}, but {what}. Unless that compiler is broken, "
             f"this is a bug in dslc: please report it with that file.\n{details}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from dslc.ir.errors import DeviceError
+from dslc.runtime.compilation import Compilation, write_source
 from dslc.runtime.toolchain import Compiler, find_compiler, find_zig
 
 INCLUDE = Path(__file__).with_name("include")
@@ -59,19 +59,15 @@ class Toolchain:
         return folder / "k.so"
 
     def run_compiler(self, source: str, folder: Path, flags: Sequence[str]) -> str:
-        (folder / FILE).write_text(source, encoding="utf-8")
+        write_source(folder / FILE, source)
         command = (self.compiler.command[0], "clang") if self.compiler.is_zig else self.compiler.command
         return self._run([*command, *_COMMON, *flags, *LANGUAGES[self.target], FILE], folder)
 
     def _run(self, command: Sequence[str], folder: Path) -> str:
-        environment = os.environ | {"TMPDIR": str(folder)}
-        try:
-            done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
-        except OSError as error:
-            raise DeviceError(f"cannot run the C++ compiler {command[0]}: {error}") from None
-        if done.returncode != 0:
-            raise refusal(self.target, "\n".join(done.stderr.decode(errors="replace").splitlines()[:20]))
-        return done.stdout.decode(errors="replace")
+        compilation = Compilation(command, folder, cwd=folder)
+        if complaint := compilation.finish():
+            raise refusal(self.target, complaint)
+        return compilation.output()
 
 
 def refusal(target: str, details: str) -> DeviceError:
@@ -93,7 +89,10 @@ def toolchain_for(target: str) -> Toolchain:
 
 @cache
 def _is_clang(command: tuple[str, ...]) -> bool:
-    return b"clang" in subprocess.run([*command, "--version"], capture_output=True, check=False).stdout
+    try:
+        return b"clang" in subprocess.run([*command, "--version"], capture_output=True, check=False).stdout
+    except OSError as error:
+        raise DeviceError(f"cannot run the C++ compiler {command[0]}: {error}") from None
 
 
 @cache

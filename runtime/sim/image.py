@@ -11,10 +11,10 @@ import numpy as np
 from dslc.runtime import host
 from dslc.runtime.cache import key_of, open_cache
 from dslc.runtime.sim import cuda_text, engine, metal_text
-from dslc.runtime.sim.compilers import Toolchain, toolchain_for
+from dslc.runtime.sim.compilers import Toolchain, refusal, toolchain_for
 from dslc.runtime.sim.layout import Layout, read_layout
 from dslc.runtime.sim.text import element_bytes, statement_lines
-from dslc.runtime.toolchain import SharedObject
+from dslc.runtime.toolchain import SharedObject, load_failure
 
 _MOST_SLOTS = 4096
 
@@ -64,7 +64,13 @@ def _obtain(toolchain: Toolchain, text: str, watched: bool) -> tuple[SharedObjec
     folder = cache.scratch_folder()
     try:
         path = _build(toolchain, text, folder, watched)
-        code, layout = SharedObject(path), read_layout(path)
+        try:
+            code = SharedObject(path)
+        except OSError as error:
+            if "symbol" in str(error):
+                raise refusal(toolchain.target, str(error)) from None
+            raise load_failure(path, error) from None
+        layout = read_layout(path)
         cache.write_library(key, path.read_bytes())
         cache.write(key_of(key, "layout"), layout)
         return code, layout

@@ -7,6 +7,7 @@ import ctypes
 import importlib
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,9 +21,18 @@ from dslc.runtime import threads
 from dslc.runtime.lock import compiling
 from dslc.runtime.toolchain import Build, SharedObject
 
-_PARTS = ("system.h", "python.h", "memory.h", "pool.h", "services.h", "invoke.h", "dispatch.h")
-# -O2 takes half as long again to compile, and leaves a call no quicker.
-_FLAGS = ("-O1", "-fno-plt")
+_PARTS = (
+    "system.h",
+    "python.h",
+    "memory.h",
+    "pool.h",
+    "services.h",
+    "interrupts.h",
+    "invoke.h",
+    "dispatch.h",
+)
+# -O2 takes half as long again to compile, and saves a call only a few nanoseconds.
+_FLAGS = ("-O1", "-fno-plt", "-falign-functions=64")
 
 _Maker = Callable[[tuple[object, ...]], Callable[..., Any]]
 
@@ -41,6 +51,9 @@ class Library:
         )
         self._configure = ctypes.PYFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
             code.address("dslc_configure")
+        )
+        self.note_main_thread: Callable[[int | None], None] = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(
+            code.address("dslc_note_main_thread")
         )
         ctypes.PYFUNCTYPE(None, ctypes.py_object)(code.address("dslc_meet_numpy"))(_numpy_functions())
         self._first_siblings = threads.first_siblings(threads.allowed_cpus())
@@ -93,6 +106,7 @@ def load() -> Library:
             build, _build = _build or Build(source(), _flags()), None
             library = Library(build.finish())
             library.configure(threads.count())
+            library.note_main_thread(threading.main_thread().ident)
             library.note_recordings(_recordings)
             _library = library
         return _library
@@ -112,20 +126,26 @@ def building() -> Iterator[None]:
     """Lets the C++ compiler work on the library while the body translates and builds a kernel."""
     global _build
     with compiling():
-        if _library is None and _build is None:
-            _build = Build(source(), _flags())
         try:
+            if _library is None and _build is None:
+                _build = Build(source(), _flags())
             yield
-        finally:
-            if _build is not None:  # the body has failed, and its error is the one to report
+        except Exception:
+            if _build is not None:  # the next call will want it, but the body's error is the one to report
                 with suppress(DeviceError):
                     load()
+            raise
+        finally:
+            if _build is not None:
+                build, _build = _build, None
+                build.cancel()
 
 
 def _restart_after_fork() -> None:
     global _build
     _build = None
     if _library is not None:
+        _library.note_main_thread(threading.get_ident())
         _library.configure(1)  # in case counting raises
         _library.configure(threads.count())
 

@@ -12,17 +12,6 @@ _BUILTINS = {op: f"__atomic_fetch_{op}" for op in ("add", "and", "or", "xor")} |
     "exchange": "__atomic_exchange_n"
 }
 
-_LOCK = """
-    // Hardware has no safe atomics for elements that are not aligned, so those take turns.
-    static bool unaligned_lock_held;
-    struct UnalignedLock {
-      UnalignedLock() {
-        while (__atomic_test_and_set(&unaligned_lock_held, __ATOMIC_ACQUIRE)) {}
-      }
-      ~UnalignedLock() { __atomic_clear(&unaligned_lock_held, __ATOMIC_RELEASE); }
-    };
-"""
-
 
 def atomic(machine: Machine, out: Printer, node: Atomic) -> None:
     element, working = node.array.dtype, node.value.dtype
@@ -34,9 +23,8 @@ def atomic(machine: Machine, out: Printer, node: Atomic) -> None:
     params = ", ".join(f"{working} {name}" for name in operands)
     if is_unaligned(node.array):
         name = f"unaligned_atomic_{node.op}_{element}"
-        code = machine.helper(
-            name, working, f"char* p, {params}", lambda: _locked(machine, out, node), pointer, *args
-        )
+        params = f"Runtime* runtime, char* p, {params}"
+        code = machine.helper(name, working, params, lambda: _locked(out, node), "runtime", pointer, *args)
     elif element.is_integer and node.op in _BUILTINS:
         code = call(_BUILTINS[node.op], pointer, *args, _RELAXED)
     else:
@@ -62,14 +50,16 @@ def _retried(out: Printer, node: Atomic) -> str:
     )
 
 
-def _locked(machine: Machine, out: Printer, node: Atomic) -> str:
+def _locked(out: Printer, node: Atomic) -> str:
+    """Hardware has no safe atomics for elements that are not aligned, so those take turns."""
     old, new = _old_and_new(out, node)
     return (
-        f"const {machine.helpers.require('UnalignedLock', _LOCK)} lock;\n"
+        "runtime->lock(runtime, p);\n"
         f"{node.array.dtype} seen;\n"
         "__builtin_memcpy(&seen, p, sizeof seen);\n"
         f"const {node.array.dtype} wanted = {new};\n"
         "__builtin_memcpy(p, &wanted, sizeof wanted);\n"
+        "runtime->unlock(runtime, p);\n"
         f"return {old};"
     )
 

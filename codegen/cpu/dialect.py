@@ -35,10 +35,10 @@ from dslc.ir.ops import OPS, UNFUSED, WORD_DOTS
 from dslc.ir.types import F32, DType
 
 _OUR_NAMES = """
-    Allocation Argument Runtime SHUFFLE Span Status StoreFence UnalignedLock Word overlap are_same_view
+    Allocation Argument Runtime SHUFFLE Span Status StoreFence Word overlap are_same_view
     arguments dslc_entry fail has_distinct_elements is_small launch prefetch prefetch_far
     print results runtime span_of
-    status_done status_fault status_guard_failed unaligned_lock_held
+    status_done status_fault status_guard_failed
 """
 _RESERVED = frozenset([*_OUR_NAMES.split(), *POSITIONS.values()])
 

@@ -1,10 +1,11 @@
 """The call of a kernel for each block of its grid."""
 
+from dslc.codegen.cpu.moves import is_unaligned
 from dslc.codegen.cpu.storage import Storage
 from dslc.codegen.printer import Printer
 from dslc.codegen.syntax import call
 from dslc.ir.build import temporary
-from dslc.ir.nodes import Alloc, Array, Block, Check, Const, Expr, Kernel, Launch, Op, Print, Var
+from dslc.ir.nodes import Alloc, Array, Atomic, Block, Check, Const, Expr, Kernel, Launch, Op, Print, Var
 from dslc.ir.visit import walk, walk_expressions
 
 # The parameters that tell a kernel where it is, by the operation that reads each.
@@ -36,6 +37,7 @@ def needs_runtime(body: Block, storage: Storage) -> bool:
     return (
         may_fail(body, storage)
         or any(isinstance(stmt, Print | Launch) for stmt in walk(body))
+        or any(isinstance(stmt, Atomic) and is_unaligned(stmt.array) for stmt in walk(body))
         or any(isinstance(expr, Op) and expr.name == "worker_count" for expr in walk_expressions(body))
     )
 

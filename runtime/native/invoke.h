@@ -1,12 +1,12 @@
 // Calls a compiled kernel with Python values: packs them, drops the GIL, and builds the result.
 #pragma once
-#include "python.h"
-#include "services.h"
+#include "interrupts.h"
 
 namespace invoke {
 
 constexpr Index max_extent = 1L << 56;
 constexpr Size most_elements_of_small_call = 1 << 16;
+constexpr int most_prints_of_interrupted_call = 1000;
 
 // These mirror their namesakes in tables.py.
 enum Form : Index { form_array, form_bool, form_int, form_float, form_narrow, form_numpy, form_tuple, form_none };
@@ -134,6 +134,23 @@ static Object* finish(Object* finisher, const services::Call& call, Object* cons
                                PyBytes_FromStringAndSize(call.journal, call.journal_bytes), call.out_of_memory);
 }
 
+// Shows the first prints, of which an endless loop may have made millions, and keeps the handler's exception.
+static Object* finish_interrupted(Object* finisher, services::Call& call, Object* const* values, Index count) {
+  Object *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  Size shown = 0;
+  for (int n = 0; n < most_prints_of_interrupted_call && shown < call.journal_bytes; ++n) {
+    const auto& record = *reinterpret_cast<services::Record*>(call.journal + shown);
+    if (record.event != services::event_print) break;
+    shown += sizeof record + record.count * sizeof(Word);
+  }
+  call.journal_bytes = shown;
+  call.out_of_memory = false;
+  Py_DecRef(finish(finisher, call, values, count, nullptr, 0));
+  PyErr_Restore(type, value, traceback);
+  return nullptr;
+}
+
 // Dropping the GIL is a good part of a small call's time, and of no use while Python has no other thread.
 static bool keeps_lock(const Table<Argument>& arguments, Object* const* values) {
   for (const Argument& argument : arguments) {
@@ -160,16 +177,18 @@ static Outcome run(Object* executable, Object* const* values, Index count, Objec
     if (!results) return refused;
   }
 
-  services::Call call;
-  void* thread = keeps_lock(passed, values) ? nullptr : PyEval_SaveThread();
-  const int status = entry.function(&call, arguments, results);
-  if (thread) PyEval_RestoreThread(thread);
+  interrupts::Call call;
+  if (!keeps_lock(passed, values)) call.released_thread = PyEval_SaveThread();
+  const int status = interrupts::run(call, entry.function, arguments, results);
+  if (call.released_thread) PyEval_RestoreThread(call.released_thread);
   if (status == status_guard_failed) return guard_failed;
 
   const Table<Result> returned(tuple_item(executable, part_results));
   if (call.failed || call.journal_bytes || !returned.count || returns_argument(returned, results, passed, values)) {
     Object* finisher = tuple_item(executable, part_finish);
-    result = finish(finisher, call, values, count, results, call.failed ? 0 : entry.result_words);
+    result = call.was_interrupted()
+                 ? finish_interrupted(finisher, call, values, count)
+                 : finish(finisher, call, values, count, results, call.failed ? 0 : entry.result_words);
   } else {
     const Result* first = returned.begin();
     const Word* words = results;

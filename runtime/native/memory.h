@@ -14,7 +14,11 @@ constexpr int most_kept_blocks = 16;
 struct Block {
   long long bytes;  // that follow the header
   void* start;      // as the C library gave it
+  Block* next;      // for a list that its user keeps
 };
+
+static void* data_of(Block* block) { return reinterpret_cast<char*>(block) + header_bytes; }
+static Block* block_of(void* data) { return reinterpret_cast<Block*>(static_cast<char*>(data) - header_bytes); }
 
 // Nobody waits for these: whoever finds them in use goes to the C library. So a fork can do no harm.
 static Atomic<int> in_use;
@@ -39,17 +43,27 @@ static Block* reuse(long long bytes) {
   return found;
 }
 
+// False if there was nothing to give.
+[[gnu::cold, gnu::noinline]] static bool give_back() {
+  if (!in_use.replace(false, true)) return false;
+  const bool had_any = kept_blocks > 0;
+  while (kept_blocks > 0) free(take(0)->start);
+  in_use.store(false);
+  return had_any;
+}
+
 // Aligns by hand, since `posix_memalign` passes by the C library's quick lists of small blocks.
 static Block* obtain(long long bytes) {
   const bool huge = bytes >= 2 * huge_page_bytes;
   const long long alignment = huge ? huge_page_bytes : header_bytes;
   void* start = malloc(alignment + header_bytes + bytes);
+  if (!start && give_back()) start = malloc(alignment + header_bytes + bytes);
   if (!start) return nullptr;
   Block* block = reinterpret_cast<Block*>((reinterpret_cast<Size>(start) + alignment - 1) & -alignment);
 #ifdef __linux__
   if (huge) madvise(block, header_bytes + bytes, advise_huge_pages);
 #endif
-  *block = {bytes, start};
+  *block = {bytes, start, nullptr};
   return block;
 }
 
@@ -58,11 +72,11 @@ static void* allocate(long long bytes) {
   if (bytes < 0 || bytes >= 1LL << 62) return nullptr;
   Block* block = reuse(bytes);
   if (!block) block = obtain(bytes);
-  return block ? reinterpret_cast<char*>(block) + header_bytes : nullptr;
+  return block ? data_of(block) : nullptr;
 }
 
 static void release(void* data) {
-  Block* block = reinterpret_cast<Block*>(static_cast<char*>(data) - header_bytes);
+  Block* block = block_of(data);
   if (block->bytes < least_kept_bytes || block->bytes > most_kept_bytes || !in_use.replace(false, true)) {
     return free(block->start);
   }

@@ -18,6 +18,7 @@ struct Job {
   void (*run)(void* context, long long block, int worker);
   void* context;
   int threads;
+  void (*attend)();  // if given, the caller runs it whenever it is woken while it waits for the workers
 };
 
 struct Share {
@@ -47,8 +48,10 @@ static int started_threads;
 static Job job;
 static Seat seats[max_threads];
 
+static Atomic<int> locked;  // the one lock that kernels can take
+
 // Spins for a moment, since the next launch often follows at once, and then sleeps on the seat `own`.
-static void await(Seat& own, const Atomic<int>& state, State expected) {
+static void await(Seat& own, const Atomic<int>& state, State expected, void (*attend)() = nullptr) {
   const long long deadline = nanoseconds() + spin_nanoseconds;
   for (int spins = 1; spins % 32 != 0 || nanoseconds() < deadline; ++spins) {
     if (state.load() == expected) return;
@@ -56,7 +59,13 @@ static void await(Seat& own, const Atomic<int>& state, State expected) {
   }
   pthread_mutex_lock(&own.mutex);
   own.asleep.store(true);
-  while (state.load() != expected) pthread_cond_wait(&own.alarm, &own.mutex);
+  while (state.load() != expected) {
+    pthread_cond_wait(&own.alarm, &own.mutex);
+    if (!attend) continue;
+    pthread_mutex_unlock(&own.mutex);
+    attend();
+    pthread_mutex_lock(&own.mutex);
+  }
   own.asleep.store(false);
   pthread_mutex_unlock(&own.mutex);
 }
@@ -131,19 +140,11 @@ static void prepare(Seat& seat) {
 
 // Makes do with fewer threads if the system refuses one.
 static void start() {
-  Opaque attributes, all_signals, old_signals;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, stack_bytes);
-  sigfillset(&all_signals);  // signals are for Python's threads, so workers inherit a full mask
-  pthread_sigmask(set_signal_mask, &all_signals, &old_signals);
   prepare(seats[0]);
   for (started_threads = 1; started_threads < wanted_threads; ++started_threads) {
-    void* thread;
     prepare(seats[started_threads]);
-    if (pthread_create(&thread, &attributes, serve, &seats[started_threads]) != 0) break;
+    if (!start_thread(serve, &seats[started_threads], stack_bytes)) break;
   }
-  pthread_sigmask(set_signal_mask, &old_signals, nullptr);
-  pthread_attr_destroy(&attributes);
 }
 
 // Runs blocks 0 to `blocks` on at most `wanted.threads` threads, or returns false if the pool is in use.
@@ -159,7 +160,7 @@ static bool try_run(Job wanted, long long blocks) {
   for (int n = job.threads - 1; n > 0; --n) seats[n].state.store(invited);
   work(0);
   for (int n = 1; n < job.threads; ++n) {
-    if (!seats[n].state.replace(invited, idle)) await(seats[0], seats[n].state, idle);
+    if (!seats[n].state.replace(invited, idle)) await(seats[0], seats[n].state, idle, wanted.attend);
   }
   taken.store(false);
   return true;
@@ -176,6 +177,9 @@ extern "C" void dslc_configure(int threads, const int* first_siblings, int cores
     const int cpu = first_siblings[n];
     if (cpu / 64 < CpuSet::words) pool::first_siblings.bits[cpu / 64] |= 1ULL << cpu % 64;
   }
+  // A signal handler may have forked inside a launch, which must not wait for threads that are gone.
+  for (int n = 0; n < pool::started_threads; ++n) pool::prepare(pool::seats[n]);
   pool::started_threads = 0;
+  pool::locked.store(false);
   pool::taken.store(false);
 }

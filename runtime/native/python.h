@@ -46,9 +46,14 @@ constexpr int compare_equal = 2;
 
 extern "C" {
 extern Object _Py_NoneStruct, _Py_NotImplementedStruct, PyDict_Type, PyModule_Type;
+extern Object* PyExc_RuntimeError;
 void Py_IncRef(Object*);
 void Py_DecRef(Object*);
 void PyErr_Clear();
+int PyErr_CheckSignals();
+void PyErr_SetString(Object* type, const char* text);
+void PyErr_Fetch(Object** type, Object** value, Object** traceback);
+void PyErr_Restore(Object* type, Object* value, Object* traceback);
 void* PyEval_SaveThread();
 void PyEval_RestoreThread(void*);
 void* PyInterpreterState_Get();

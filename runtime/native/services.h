@@ -47,11 +47,12 @@ static void run_block(void* context, long long offset, int worker) {
 }
 
 // While another Python thread has the pool, this one works through its blocks alone.
-static void launch(Runtime* runtime, long long blocks, void (*run)(void*, long long, int), void* closure) {
+static void launch_attending(Runtime* runtime, long long blocks, void (*run)(void*, long long, int), void* closure,
+                             void (*attend)()) {
   Launch launch = {*static_cast<Call*>(runtime), run, closure, turn + 1, 0};
   while (launch.first_block < blocks && !runtime->failed) {
     const long long count = least(blocks - launch.first_block, pool::max_blocks);
-    if (count > 1 && runtime->workers > 1 && pool::try_run({run_block, &launch, runtime->workers}, count)) {
+    if (count > 1 && runtime->workers > 1 && pool::try_run({run_block, &launch, runtime->workers, attend}, count)) {
       launch.first_block += count;
     } else {
       run_block(&launch, 0, 0);
@@ -59,6 +60,10 @@ static void launch(Runtime* runtime, long long blocks, void (*run)(void*, long l
     }
   }
   turn = launch.first_turn + launch.first_block;
+}
+
+static void launch(Runtime* runtime, long long blocks, void (*run)(void*, long long, int), void* closure) {
+  launch_attending(runtime, blocks, run, closure, nullptr);
 }
 
 static void fail(Call& call) {
@@ -116,9 +121,15 @@ static void print(Runtime* runtime, int site, const Word* values, int count) {
   write(*static_cast<Call*>(runtime), event_print, site, values, count);
 }
 
+static void lock(Runtime*, void*) {
+  while (!pool::locked.replace(false, true)) relax();
+}
+
+static void unlock(Runtime*, void*) { __atomic_store_n(&pool::locked.value, false, __ATOMIC_RELEASE); }
+
 inline Call::Call()
-    : Runtime{pool::wanted_threads, false,           services::launch, services::allocate,
-              services::release,    services::fault, services::print} {
+    : Runtime{pool::wanted_threads, false,           services::launch, services::allocate, services::release,
+              services::fault,      services::print, services::lock,   services::unlock} {
   turn = 0;
 }
 

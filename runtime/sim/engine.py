@@ -16,7 +16,7 @@ from dslc.ir.errors import DeviceError
 from dslc.runtime.toolchain import Build, SharedObject
 
 _PARTS = (
-    *("state.h", "fibers.h", "habits.h", "counters.h", "watch.h", "halves.h", "schedule.h"),
+    *("state.h", "signals.h", "fibers.h", "habits.h", "counters.h", "watch.h", "halves.h", "schedule.h"),
     *("../include/matrix_abi.h", "lane_maps.h", "matrices.h", "movement.h"),
 )
 _FLAGS = ("-O2", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-fno-semantic-interposition")
@@ -54,6 +54,7 @@ class FaultKind(IntEnum):
     COPY_UNDER_WAY = 11
     SHORT_WARP = 12
     UNEQUAL_HALVES = 13
+    INTERRUPTED = 14
 
 
 class Region(ctypes.Structure):
@@ -80,7 +81,7 @@ class Launch(ctypes.Structure):
         *(("stores_may_collide", _I64), ("schedule", _U64), ("counters", _POINTER)),
         *(("multiply_adds_by_block", _POINTER), ("dynamic_shared", _POINTER), ("fault", Fault)),
         *(("habits", _POINTER), ("budget", _I64), ("thread_budget", _I64), ("spent", _I64)),
-        *(("blocks_run", _I64), ("was_cut", _I64)),
+        *(("blocks_run", _I64), ("was_cut", _I64), ("main_thread_state", _POINTER)),
     )
 
 
@@ -97,9 +98,9 @@ def load() -> SharedObject:
 
 
 def run(launch: Launch, *, watched: bool) -> None:
-    function = ctypes.CFUNCTYPE(None, _POINTER, ctypes.c_int)(load().address("sim_run"))
+    function = ctypes.PYFUNCTYPE(None, _POINTER, ctypes.c_int, ctypes.c_int)(load().address("sim_run"))
     with _busy:
-        function(ctypes.addressof(launch), watched)
+        function(ctypes.addressof(launch), watched, threading.current_thread() is threading.main_thread())
 
 
 def _renew_lock() -> None:

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import threading
 from ctypes import CFUNCTYPE, POINTER, c_int, c_longlong, c_uint64, c_void_p
 from pathlib import Path
 
@@ -117,6 +118,8 @@ class Runtime(ctypes.Structure):
         ("release", CFUNCTYPE(None, c_void_p, c_void_p)),
         ("fault", REPORT),
         ("print", REPORT),
+        ("lock", CFUNCTYPE(None, c_void_p, c_void_p)),
+        ("unlock", CFUNCTYPE(None, c_void_p, c_void_p)),
     )
 
 
@@ -132,7 +135,9 @@ class Built:
     def __call__(self, *args):
         self.live, self.most_live, self.launches, self.reports, self.strays = {}, 0, [], [], []
         self.results = np.zeros(32, np.uint64)
+        lock = threading.Lock()
         callbacks = (self._launch, self._allocate, self._release, self._fault, self._print)
+        callbacks += (lambda *_: lock.acquire(), lambda *_: lock.release())
         kinds = [kind for _, kind in Runtime._fields_[2:]]
         self.runtime = Runtime(self.WORKERS, 0, *(kind(f) for kind, f in zip(kinds, callbacks, strict=True)))
         pairs = zip(self.program.params, args, strict=True)
@@ -140,6 +145,7 @@ class Built:
         pointers = c_void_p(words.ctypes.data), c_void_p(self.results.ctypes.data)
         status = self.library.dslc_entry(ctypes.byref(self.runtime), *pointers)
         assert not self.strays, "released what was not allocated"
+        assert not lock.locked()
         return status
 
     def _launch(self, _, blocks, run, closure):

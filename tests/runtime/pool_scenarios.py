@@ -71,8 +71,8 @@ def count_threads():
 
 
 def starts_on_first_need():
+    launch(quiet(0))  # which starts the watchdog
     before = count_threads()
-    launch(quiet(0))
     assert launch(quiet(1)).tolist() == [0]
     assert count_threads() == before
     launch(quiet(2))
@@ -128,7 +128,7 @@ def survives_fork_during_a_launch():
             if (child := os.fork()) == 0:
                 try:
                     launch(quiet(500))
-                    os._exit(count_threads())
+                    os._exit(count_threads() - 1)  # but for the watchdog
                 finally:
                     os._exit(0)
             assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == library.threads.count()

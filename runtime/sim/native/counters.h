@@ -137,6 +137,7 @@ static __thread bool is_counting;
 
 // A block that begins inside a statement belongs to `?:`, `&&` or `||`, which a GPU runs as a select.
 extern "C" void __sanitizer_cov_trace_pc() {
+  if (steps_left && --steps_left == 0) sim_switch(&current->stack_pointer, scheduler);
   if (!is_counting) return;
   const u32 offset = reinterpret_cast<u64>(__builtin_return_address(0)) - 1 - launch->code_begin;
   const u32 line = launch->lines[offset];

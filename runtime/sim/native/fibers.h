@@ -1,6 +1,6 @@
 // A stack for each thread of a block, and switches between those and the scheduler.
 #pragma once
-#include "state.h"
+#include "signals.h"
 
 // Saves what the System V convention has a callee keep, and resumes the stack `to`.
 extern "C" void sim_switch(void** from, void* to);
@@ -73,5 +73,8 @@ static void resume(Thread& thread) {
   position.lane = number % position.warp_size;
   position.warp = number / position.warp_size;
   current = &thread;
-  sim_switch(&scheduler, thread.stack_pointer);
+  do {
+    sim_switch(&scheduler, thread.stack_pointer);
+    count_turn();
+  } while (thread.wait == running && launch->fault.kind == no_fault);
 }

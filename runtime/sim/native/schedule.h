@@ -160,8 +160,12 @@ static void stop_watching() {
 
 extern "C" {
 
-void sim_run(Launch* given, int is_watched) {
+// Comes and goes with the GIL, so that it can leave an exception.
+void sim_run(Launch* given, int is_watched, int is_on_main_thread) {
+  void* const thread_state = PyEval_SaveThread();
   launch = given;
+  launch->main_thread_state = is_on_main_thread ? thread_state : nullptr;
+  start_steps();
   is_counting = launch->counters;
   now = 0;
   random_state = launch->schedule;
@@ -181,6 +185,8 @@ void sim_run(Launch* given, int is_watched) {
   }
   stop_watching();
   is_counting = false;
+  steps_left = 0;
+  PyEval_RestoreThread(thread_state);
 }
 
 void sim_barrier() {

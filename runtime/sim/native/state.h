@@ -27,7 +27,7 @@ enum Access : i64 { read, write, atomic };
 
 enum FaultKind : i64 {
   no_fault, out_of_bounds, misaligned, read_only_written, race, unwritten, missed_barrier, missed_warp,
-  undefined_behaviour, local_out_of_bounds, out_of_memory, copy_under_way, short_warp, unequal_halves
+  undefined_behaviour, local_out_of_bounds, out_of_memory, copy_under_way, short_warp, unequal_halves, interrupted
 };
 
 struct Witness {
@@ -68,6 +68,8 @@ struct Launch {
   struct Habit* habits;  // by line, region and `Access`
   i64 budget, thread_budget, spent, blocks_run;
   i64 was_cut;  // whether a thread was stopped for going over its own budget
+
+  void* main_thread_state;  // Python's, if this is the thread that runs signal handlers
 };
 
 // Where a statement of the kernel is in the compiled code.

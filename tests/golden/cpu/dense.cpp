@@ -11,6 +11,8 @@ struct Runtime {
   void (*release)(Runtime*, void* memory);
   void (*fault)(Runtime*, int site, const Word* values, int count);
   void (*print)(Runtime*, int site, const Word* values, int count);
+  void (*lock)(Runtime*, void* element);
+  void (*unlock)(Runtime*, void* element);
 };
 
 typedef int i32;

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import copy
+import io
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from dslc._kernel import Kernel
 from dslc._launch import Launch, Triple, launch_shape
-from dslc.cli import _explaining, _outputs, _specs
+from dslc.cli import _completion, _explaining, _outputs, _shells, _specs
 from dslc.cli._failures import reported
 from dslc.cli._loading import load_kernel
+from dslc.cli._specs import Use
 from dslc.ir.errors import DeviceError
 from dslc.ir.hardware import describe
 
@@ -30,6 +34,20 @@ class _Commands(click.Group):
             args = ["compile", *args]
         return super().parse_args(ctx, args)
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        own = super().shell_complete(ctx, incomplete)
+        if incomplete.startswith("-"):
+            options = compile_.shell_complete(click.Context(compile_, ctx), incomplete)
+            return list({item.value: item for item in own + options}.values())
+        return own + list(map(CompletionItem, _completion.places(ctx, None, incomplete)))
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        if "_DSLC_COMPLETE" in os.environ:
+            _shells.register()
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+            sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
+        return super().main(*args, **kwargs)
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="dslc", message="dslc %(version)s")
@@ -40,15 +58,27 @@ def main() -> None:
     """
 
 
+_target_option = partial(click.option, "-t", "--target", metavar="TARGET", shell_complete=_completion.targets)
+_arch_option = partial(click.option, "--arch", metavar="ARCH", shell_complete=_completion.architectures)
+_device_option = partial(click.option, "-d", "--device", metavar="DEVICE", shell_complete=_completion.devices)
+_output_option = partial(click.option, "-o", "--output", shell_complete=_completion.files())
+
+
 def _takes_kernel(command: _Command) -> _Command:
     for name, unit in (("block", "threads in a block"), ("grid", "blocks")):
         help_text = f"For a thread-level kernel: how many {unit}."
         command = click.option(f"--{name}", metavar="X[,Y[,Z]]", help=help_text)(command)
-    command = click.option("-O", "options", metavar="NAME=VALUE", multiple=True, help="Set an option.")(
-        command
-    )
-    command = click.argument("specs", metavar="[NAME=SPEC]...", nargs=-1)(command)
-    return click.argument("place", metavar="FILE[:KERNEL]")(command)
+    command = click.option(
+        "-O",
+        "options",
+        metavar="NAME=VALUE",
+        multiple=True,
+        shell_complete=_completion.options,
+        help="Set an option.",
+    )(command)
+    specs = click.argument("specs", metavar="[NAME=SPEC]...", nargs=-1, shell_complete=_completion.specs)
+    place = click.argument("place", metavar="FILE[:KERNEL]", shell_complete=_completion.places)
+    return place(specs(command))
 
 
 @contextmanager
@@ -59,10 +89,10 @@ def _wrong_call(*errors: type[Exception]) -> Iterator[None]:
         raise click.UsageError(str(error)) from None
 
 
-def _configured(place: str, options: tuple[str, ...]) -> Kernel[..., Any]:
-    kernel = load_kernel(place)
+def _configured(place: str, options: tuple[str, ...]) -> tuple[Kernel[..., Any], tuple[Any, ...]]:
+    kernel, bound = load_kernel(place)
     with _wrong_call(TypeError, ValueError):
-        return kernel.options(**_specs.options(options))
+        return kernel.options(**_specs.options(options)), bound
 
 
 def _launch(grid: str | None, block: str | None) -> tuple[Triple, Triple] | None:
@@ -82,11 +112,9 @@ def _launched(
 
 @main.command("compile")
 @_takes_kernel
-@click.option("-t", "--target", metavar="TARGET", required=True, help="cuda, hip, metal, tt, cpu or ir.")
-@click.option(
-    "--arch", metavar="ARCH", help="The architecture, such as sm_89, gfx942, m2, blackhole or avx2."
-)
-@click.option("-o", "--output", metavar="PATH", help="Write to this file, or export into DIR/.")
+@_target_option(required=True, help="cuda, hip, metal, tt, cpu or ir.")
+@_arch_option(help="The architecture, such as sm_89, gfx942, m2, blackhole or avx2.")
+@_output_option(metavar="PATH", help="Write to this file, or export into DIR/.")
 def compile_(
     place: str,
     specs: tuple[str, ...],
@@ -107,12 +135,12 @@ def compile_(
             from dslc._export import check_target
 
             check_target(target)
-    kernel = _configured(place, options)
-    args, kwargs = _specs.call(kernel, _specs.arguments(kernel, specs, need_data=False))
+    kernel, bound = _configured(place, options)
+    args, kwargs = _specs.call(kernel, _specs.arguments(kernel, bound, specs, Use.SOURCE))
     launch = _launch(grid or (block and "1"), block)  # the source is the same for any grid
     if directory:
         with reported(), _wrong_call(MissingArgumentError), _outputs.writing(directory):
-            click.echo(_launched(kernel, launch)._export(target, directory, arch, args, kwargs))
+            click.echo(os.fsencode(_launched(kernel, launch)._export(target, directory, arch, args, kwargs)))
         return
     with reported(), _wrong_call(MissingArgumentError):
         source = _launched(kernel, launch)._source(target, arch, args, kwargs)
@@ -121,15 +149,8 @@ def compile_(
 
 @main.command()
 @_takes_kernel
-@click.option(
-    "-d",
-    "--device",
-    metavar="DEVICE",
-    envvar="DSLC_DEVICE",
-    default="cpu",
-    help="Such as cuda-sim.",
-)
-@click.option("-o", "--output", metavar="OUT.npz", help="Save the array arguments and the result.")
+@_device_option(envvar="DSLC_DEVICE", default="cpu", help="Such as cuda-sim.")
+@_output_option(metavar="OUT.npz", help="Save the array arguments and the result.")
 def run(
     place: str,
     specs: tuple[str, ...],
@@ -140,10 +161,10 @@ def run(
     output: str | None,
 ) -> None:
     """Runs a kernel, and prints its result and the arrays that it changed."""
-    kernel = _configured(place, options)
+    kernel, bound = _configured(place, options)
     with _wrong_call(DeviceError):
         kernel = kernel.on(device)
-    arguments = _specs.arguments(kernel, specs, need_data=True)
+    arguments = _specs.arguments(kernel, bound, specs, Use.RUN)
     args, kwargs = _specs.call(kernel, arguments)
     launched = _launched(kernel, _launch(grid, block))
     before = _outputs.checksums(arguments)
@@ -157,9 +178,7 @@ def run(
 
 @main.command()
 @_takes_kernel
-@click.option(
-    "-d", "--device", "devices", metavar="DEVICE", multiple=True, help="Only this one; can be repeated."
-)
+@_device_option("devices", multiple=True, help="Only this one; can be repeated.")
 def check(
     place: str,
     specs: tuple[str, ...],
@@ -174,14 +193,14 @@ def check(
     from dslc.cli._verdicts import Table
     from dslc.runtime.devices import find_device, usable_devices
 
-    kernel = _configured(place, options)
+    kernel, bound = _configured(place, options)
     if "python" in devices:
         raise click.UsageError("`python` is what the devices are compared with; name another")
     with _wrong_call(DeviceError):
         for device in devices:
             find_device(device)
     devices = tuple(dict.fromkeys(devices or usable_devices()))
-    fresh_call = partial(copy.deepcopy, _specs.call(kernel, _specs.arguments(kernel, specs, need_data=True)))
+    fresh_call = partial(copy.deepcopy, _specs.call(kernel, _specs.arguments(kernel, bound, specs, Use.RUN)))
     trial = Trial(kernel, fresh_call, _launch(grid, block))
     with reported():  # a mistake in the kernel is told once, and in full
         _launched(kernel, trial.launch)._source("ir", None, *fresh_call())
@@ -201,10 +220,10 @@ def check(
 
 @main.command()
 @_takes_kernel
-@click.option("-t", "--target", metavar="TARGET", help="cuda, hip, metal, tt or cpu.")
-@click.option("--arch", metavar="ARCH", help="The architecture or product, such as sm_89, h100 or gfx942.")
+@_target_option(help="cuda, hip, metal, tt or cpu.")
+@_arch_option(help="The architecture or product, such as sm_89, h100 or gfx942.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, not text.")
-@click.option("-o", "--output", metavar="R.html", help="Write a page, or a .json or .txt file.")
+@_output_option(metavar="R.html", help="Write a page, or a .json or .txt file.")
 def report(
     place: str,
     specs: tuple[str, ...],
@@ -229,23 +248,27 @@ def report(
         raise click.UsageError(f"give either --json, or -o with a name that ends in {', '.join(FORMATS)}")
     with _wrong_call(DeviceError):
         hardware_for(target, arch)
-    kernel = _configured(place, options)
-    args, kwargs = _specs.call(kernel, _specs.arguments(kernel, specs, need_data=False))
+    kernel, bound = _configured(place, options)
+    args, kwargs = _specs.call(kernel, _specs.arguments(kernel, bound, specs, Use.REPORT))
     launched = _launched(kernel, _launch(grid, block))
     with reported(), _wrong_call(MissingArgumentError):
         made = launched._report(target, arch, args, kwargs)
         if output:
             with _outputs.writing(output):
-                click.echo(made.save(output))
+                click.echo(os.fsencode(made.save(output)))
         else:
             click.echo(made._json() if as_json else str(made), nl=False)
 
 
 @main.command()
 @_takes_kernel
-@click.option("-d", "--device", metavar="DEVICE", envvar="DSLC_DEVICE", default="cpu", help="Such as cuda.")
+@_device_option(envvar="DSLC_DEVICE", default="cpu", help="Such as cuda.")
 @click.option(
-    "--without", metavar="PASS", multiple=True, help="Also time it with this pass off; can be repeated."
+    "--without",
+    metavar="PASS",
+    multiple=True,
+    shell_complete=_completion.named_passes,
+    help="Also time it with this pass off; can be repeated.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
 def bench(
@@ -259,20 +282,31 @@ def bench(
     as_json: bool,
 ) -> None:
     """Times warm calls of a kernel on a device. A simulator has no times."""
-    kernel = _configured(place, options)
+    kernel, bound = _configured(place, options)
     with _wrong_call(DeviceError, ValueError):
         kernel = kernel.on(device)
         kernel.options(disable=[name for names in without for name in names.split(",")])
-    call, launch = _specs.call(kernel, _specs.arguments(kernel, specs, need_data=True)), _launch(grid, block)
+    call, launch = _specs.call(kernel, _specs.arguments(kernel, bound, specs, Use.RUN)), _launch(grid, block)
     with reported():
         click.echo(_explaining.benchmark(kernel, without, call, launch, as_json=as_json))
 
 
 @main.command()
-@click.argument("file", metavar="FILE.ir", type=click.File(encoding="utf-8", errors="replace"))
-@click.option("--passes", metavar="A,B", default="", help="The passes to run, in order.")
-@click.option("--arch", metavar="ARCH", help="The architecture that the passes tune for.")
-@click.option("-o", "--output", metavar="PATH", help="Write to this file, not to standard output.")
+@click.argument(
+    "file",
+    metavar="FILE.ir",
+    type=click.File(encoding="utf-8-sig", errors="replace"),
+    shell_complete=_completion.files(".ir"),
+)
+@click.option(
+    "--passes",
+    metavar="A,B",
+    default="",
+    shell_complete=_completion.all_passes,
+    help="The passes to run, in order.",
+)
+@_arch_option(help="The architecture that the passes tune for.")
+@_output_option(metavar="PATH", help="Write to this file, not to standard output.")
 def opt(file: IO[str], passes: str, arch: str | None, output: str | None) -> None:
     """Runs passes on textual IR, such as `dslc FILE -t ir` prints. `-` reads standard input."""
     from dslc.ir.parser import parse_program

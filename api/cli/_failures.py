@@ -24,7 +24,7 @@ def reported() -> Iterator[None]:
     except (click.ClickException, BrokenPipeError):
         raise
     except Exception as error:
-        steps = [step for step in traceback.walk_tb(error.__traceback__) if _module(step[0]) != "contextlib"]
+        steps = [step for step in traceback.walk_tb(error.__traceback__) if not _is_plumbing(step[0])]
         innermost = steps[-1][0]
         is_deliberate = isinstance(error, _DELIBERATE) or _module(innermost) in _ON_BEHALF_OF_KERNELS
         if _is_ours(innermost) and not is_deliberate:
@@ -37,6 +37,10 @@ def reported() -> Iterator[None]:
 
 def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
+
+
+def _is_plumbing(frame: FrameType) -> bool:
+    return _module(frame).partition(".")[0] in ("contextlib", "importlib")
 
 
 def _is_ours(frame: FrameType) -> bool:

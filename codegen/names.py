@@ -21,12 +21,15 @@ _KEYWORDS = """
 _MACROS = """
     assert errno i386 linux offsetof stderr stdin stdout unix BIG_ENDIAN BUFSIZ BYTE_ORDER DOMAIN EDOM EOF
     ERANGE INFINITY LITTLE_ENDIAN MAXFLOAT NAN NDEBUG NULL OVERFLOW UNDERFLOW
+    math_errhandling memcpy CUDARTAPI L_ctermid L_cuserid L_tmpnam NFDBITS NZERO P_tmpdir WCONTINUED WEXITED
+    WNOHANG WNOWAIT WSTOPPED WUNTRACED
 """
 _LIBM = [name + suffix for op in OPS.values() if (name := op.libm) for suffix in ("", "f")]
 _WORDS = frozenset([*_KEYWORDS.split(), *_MACROS.split(), *_LIBM])
 
 _MACRO_FAMILIES = re.compile(
     r"(M|FP|FLT|DBL|LDBL|HUGE|MATH|SEEK|EXIT|CLOCKS?)_[A-Z0-9_]*[A-Z0-9]|[A-Z0-9_]+_(MIN|MAX|BIT)"
+    r"|M_[A-Z0-9_]*[A-Z0-9](l|f|f\d+x?)|SNAN(L|F|F\d+X?)?"
 )
 # The names of types and of helpers.
 _ENDS_IN_DTYPE = re.compile(rf"(\w+_)?({'|'.join(DTYPES)})(x\d+)?")

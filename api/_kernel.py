@@ -38,10 +38,13 @@ class Kernel(Generic[P, R]):
         *("__call__", "__dict__", "__weakref__"),
         *("_bind", "_by_block", "_call_bound", "_device", "_elsewhere", "_family", "_options", "_runner"),
     )
-    __call__: Callable[P, R]
     __wrapped__: Callable[P, R]
     __name__: str
     __qualname__: str
+
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def __init__(self, function: Callable[P, R], options: Options, device: str | None = None) -> None:
         functools.update_wrapper(self, function)
@@ -240,7 +243,8 @@ class Kernel(Generic[P, R]):
         if watcher := _watching.watcher:
             self._call_bound = functools.partial(watcher, self, self._call_bound)
         is_direct = self._bind.is_positional and not watcher
-        self.__call__ = before(self._bind_and_call) if is_direct else self._bind_and_call
+        call = before(self._bind_and_call) if is_direct else self._bind_and_call
+        self.__call__ = call  # type: ignore[method-assign]
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...

@@ -6,12 +6,15 @@ import __future__
 import ast
 import dis
 import linecache
+import os
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
+from dslc.dsl import cells
+from dslc.dsl.mangling import mangled
 from dslc.ir.errors import CompileError, Location
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -20,6 +23,8 @@ _NAMING_OPCODES = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *di
 
 
 def find_definition(function: FunctionType, caller: Location | None) -> Definition:
+    if function.__code__.co_filename in cells.TIMED:
+        _move_to_its_cell(function)
     code = function.__code__
     at = Location(code.co_filename, code.co_firstlineno, caller=caller)
     for _ in range(2):
@@ -28,17 +33,32 @@ def find_definition(function: FunctionType, caller: Location | None) -> Definiti
             return node
         linecache.checkcache(code.co_filename)  # the cached lines may be older than a reloaded module
     if not text:
-        raise CompileError(
-            f"the source of `{code.co_name}` cannot be found: it was defined by `exec`, "
-            "`python -c` or an interactive prompt, or its file is gone",
-            at,
-            "define it in a .py file or a notebook cell",
-        )
+        raise _no_source(code, at)
     raise CompileError(
         f"the source of `{code.co_name}` has changed since Python imported it",
         at,
         "restart Python, or reload the module with importlib.reload",
     )
+
+
+def _move_to_its_cell(function: FunctionType) -> None:
+    """Gives a function from a `%%time` cell the file and lines that it would have in a plain one."""
+    code = function.__code__
+    for cell in cells.under_magics():
+        if _definition_in(cell.body, code, Location(code.co_filename, code.co_firstlineno)):
+            function.__code__ = cell.adopt(code)
+            return
+
+
+def _no_source(code: CodeType, at: Location) -> CompileError:
+    if code.co_filename in (*cells.TIMED, cells.REPEATED):
+        why, fix = "IPython keeps none for this magic", "define it outside the magic, and time only the call"
+    elif os.path.isfile(code.co_filename):
+        why, fix = "its file is empty or cannot be read as text", "save it as UTF-8"
+    else:
+        why = "it was defined by `exec`, `python -c` or an interactive prompt, or its file is gone"
+        fix = "define it in a .py file or a notebook cell"
+    return CompileError(f"the source of `{code.co_name}` cannot be found: {why}", at, fix)
 
 
 def locate(file: str, node: ast.AST, caller: Location | None) -> Location:
@@ -71,7 +91,9 @@ def _definition_in(text: str, code: CodeType, at: Location) -> Definition | None
     units = ([*imports, *statements], statements, module.body)
     if not candidates or not any(_compiles_to(unit, candidates, code) for unit in units):
         return None
-    return _choose(candidates, code, at)
+    node = _choose(candidates, code, at)
+    chosen: Definition = mangled(node, next(stmt for stmt in statements if node in ast.walk(stmt)))
+    return chosen
 
 
 def _first_line(node: ast.stmt | ast.expr) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import dslc.dsl
-from dslc.ir.errors import Location
+from dslc.ir.errors import Location, cell_name
 
 VERSION = 1
 
@@ -119,5 +119,7 @@ def place_of(at: Location | None) -> Place | None:
 
 def short_name(file: str) -> str:
     """A report is passed round, so it does not tell where its author keeps things."""
+    if cell := cell_name(file):
+        return cell
     path = Path(os.path.abspath(file))
     return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name

@@ -4,6 +4,8 @@ The default photograph is scikit-image's `astronaut`: NASA's portrait of Eileen 
 the public domain. It comes in that package, so nothing is downloaded.
 """
 
+# mypy: allow-untyped-calls, no-warn-return-any
+
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +14,7 @@ import click
 import numpy as np
 import skimage.data
 from PIL import Image, ImageOps
-from scipy import ndimage
+from scipy import ndimage  # type: ignore[import-untyped, unused-ignore]
 
 import dslc
 from dslc import Array2D, Array3D, f32
@@ -95,7 +97,7 @@ def check_on_simulators(image: Array2D[f32], filters: Array3D[f32], responses: A
     patch = np.pad(image, size // 2, mode="edge")[top:, left:][: height + size - 1, : width + size - 1].copy()
     click.echo(f"The emitted sources, run on simulators, on a patch of {width}x{height}:")
     for device in SIMULATORS:
-        found = np.full(expected.shape, np.nan, f32)
+        found = np.full((len(expected), height, width), np.nan, f32)
         try:
             v1_encode.on(device)(patch, filters, found)
         except dslc.DeviceError as error:

@@ -10,13 +10,13 @@ from itertools import cycle
 import numpy as np
 
 import dslc
-from dslc import f32
+from dslc import DeviceArray, f32
 from rmsnorm import rmsnorm
 
 STREAMS = 3  # for a copy in, a kernel and a copy out
 
 
-def rmsnorm_in_pieces(x, weight, out, piece_rows):
+def rmsnorm_in_pieces(x: DeviceArray, weight: DeviceArray, out: DeviceArray, piece_rows: int) -> None:
     """`x` and `out` are in pinned memory, which the device copies while the host goes on."""
     d = weight.device
     streams = cycle([d.stream() for _ in range(STREAMS)])
@@ -25,11 +25,11 @@ def rmsnorm_in_pieces(x, weight, out, piece_rows):
         with next(streams):
             piece = d.array(x[rows])
             normed = d.empty(piece.shape, f32)  # the pool hands the same few blocks round
-            rmsnorm(piece, weight, normed)
+            rmsnorm(piece, weight, normed)  # type: ignore[arg-type]  # its annotations are NumPy's
             out[rows] = normed
 
 
-def main(device="cpu", rows=4096, columns=1024):
+def main(device: str = "cpu", rows: int = 4096, columns: int = 1024) -> None:
     d = dslc.device(device)
     x, out = (d.empty((rows, columns), f32, memory="pinned") for _ in range(2))
     np.random.default_rng(0).standard_normal(dtype=f32, out=x.numpy(copy=False))
@@ -44,4 +44,4 @@ def main(device="cpu", rows=4096, columns=1024):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2])
+    main(sys.argv[1] if sys.argv[1:] else "cpu")

@@ -1,5 +1,7 @@
 """Trains a small PyTorch model whose RMSNorm, forwards and backwards, is a pair of fused kernels."""
 
+# mypy: allow-subclassing-any
+
 import numpy as np
 import torch
 

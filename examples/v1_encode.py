@@ -40,7 +40,8 @@ def gabor_bank(orientations: int = 8, size: int = 9) -> Array3D[f32]:
     envelope /= envelope.sum()
     stripes = np.cos(2 * np.pi * (x * np.sin(angle) + y * np.cos(angle)) / wavelength + phase)
     stripes -= (stripes * envelope).sum(axis=(2, 3), keepdims=True)  # even light gives no response
-    return (envelope * stripes).reshape(-1, size, size).astype(f32)
+    bank: Array3D[f32] = (envelope * stripes).reshape(-1, size, size).astype(f32)
+    return bank
 
 
 if __name__ == "__main__":

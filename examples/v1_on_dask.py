@@ -1,5 +1,7 @@
 """`v1_encode` over a chunked image, on a Dask cluster. Give a scheduler's address, or it starts its own."""
 
+# mypy: allow-untyped-calls, no-warn-return-any
+
 import sys
 
 import dask.array as da

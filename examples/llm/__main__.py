@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Container
 from itertools import islice, takewhile
 
 import click
@@ -15,7 +16,9 @@ from llm.checkpoint import SMOL, Checkpoint, find
 from llm.model import FORMATS, Model
 
 
-def answer(model, tokenizer, prompt, most, stops):
+def answer(
+    model: Model, tokenizer: Tokenizer, prompt: list[int], most: int, stops: Container[int]
+) -> list[float]:
     """Prints it as it comes, and returns when each token came."""
     stream, times = DecodeStream(skip_special_tokens=True), []
     for token in takewhile(lambda token: token not in stops, islice(model.generate(prompt), most)):
@@ -31,7 +34,7 @@ def answer(model, tokenizer, prompt, most, stops):
 @click.option("--format", type=click.Choice(list(FORMATS)), default="q8_0", show_default=True)
 @click.option("--device", default="cpu", show_default=True, help="Any that `dslc devices` lists.")
 @click.option("--tokens", "most", type=click.IntRange(1), default=256, show_default=True, help="At most.")
-def main(prompt, name, format, device, most):
+def main(prompt: str, name: str, format: str, device: str, most: int) -> None:
     """Answer PROMPT with a language model whose every operation is a dslc kernel."""
     try:
         checkpoint = Checkpoint(find(name))

@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import ml_dtypes  # noqa: F401  (it gives NumPy the `bfloat16` that safetensors asks for)
 import numpy as np
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from numpy.typing import NDArray
 from safetensors import safe_open
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -17,7 +19,7 @@ DEFAULTS = {"hidden_act": "silu", "rope_type": "default", "rope_theta": 10000}
 ABSENT = "rope_scaling", "attention_bias", "mlp_bias"
 
 
-def find(name):
+def find(name: str) -> Path:
     """The model's folder. One from the hub is downloaded the first time, with a progress bar."""
     if Path(name).is_dir():
         return Path(name)
@@ -29,7 +31,7 @@ def find(name):
 
 
 class Checkpoint:
-    def __init__(self, folder):
+    def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         config = DEFAULTS | json.loads(self.text("config.json"))
         config |= config.get("rope_parameters") or {}
@@ -38,16 +40,16 @@ class Checkpoint:
             raise ValueError(f"{folder} has {wrong[0]} = {config.get(wrong[0])}, which these kernels lack")
         self.config = SimpleNamespace(**config)
 
-    def text(self, name):
+    def text(self, name: str) -> str:
         return (self.folder / name).read_text(encoding="utf-8")
 
-    def read(self, *names):
+    def read(self, *names: str) -> NDArray[Any]:
         """The tensors, one below the other. The file is mapped only meanwhile, to keep memory low."""
         with safe_open(self.folder / "model.safetensors", "numpy") as file:
             tensors = [file.get_tensor(f"model.{name}.weight") for name in names]
         return np.concatenate(tensors) if len(tensors) > 1 else tensors[0]
 
-    def as_chat(self, prompt):
+    def as_chat(self, prompt: str) -> str:
         """In the form that the model was trained on. Its template is a stranger's code, hence the sandbox."""
         settings = json.loads(self.text("tokenizer_config.json"))
         has_file = (self.folder / "chat_template.jinja").exists()

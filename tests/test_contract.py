@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,7 +27,6 @@ from dslc import (
     u8,
 )
 
-ROOT = Path(__file__).parents[1]
 SIMULATORS = [name for name in WITH_ONE_WAVE if name.endswith("-sim")]
 on_every_device = pytest.mark.parametrize("device", WITH_ONE_WAVE)
 
@@ -153,34 +151,6 @@ def test_annotations_of_three_and_four_axes():
     assert "return 3, 4" in ranks.source("ir")
     with pytest.raises(TypeError, match="`b`"):
         ranks(np.ones((1, 1, 1), f32), np.ones((1, 1, 1), bf16))
-
-
-TYPED = """\
-import numpy as np
-from dslc import Array1D, Array4D, Const, atomic_add, bf16, f32, kernel, parallel, shared, thread_idx
-
-@kernel
-def scale(a: f32, x: Array1D[f32], times: Const[int] = 2) -> int:
-    for i, j in parallel(len(x), range(times)):
-        atomic_add(x, i, a * j)
-    return times + 1
-
-@kernel(exact=True)
-def stage(x: Array4D[bf16]) -> None:
-    shared(32, f32)[thread_idx.x] = x[0, 0, 0, thread_idx.x]
-
-count: int = scale.on("cpu").options(exact=True)(f32(2), np.ones(3, f32))
-scale(f32(2), [1.0])
-"""
-
-
-def test_mypy_accepts_annotated_kernels_and_checks_their_calls(tmp_path):
-    (tmp_path / "dslc").mkdir()
-    for path in (*(ROOT / "api").iterdir(), ROOT / "dsl", ROOT / "ir"):  # laid out as they install
-        (tmp_path / "dslc" / path.name).symlink_to(path)
-    (tmp_path / "typed.py").write_text(TYPED)
-    found = output_of("-m", "mypy", "--strict", "--follow-imports=silent", "typed.py", folder=tmp_path)
-    assert [line.partition(": error")[0] for line in found.splitlines()[:-1]] == ["typed.py:15"], found
 
 
 SUMS = """

@@ -33,6 +33,7 @@ _PRODUCT_ERRORS = {"full": 0.0, "hifi2": 2.0**-5, "lofi": 2.0**-3}  # of Tensix'
 class Status(Enum):
     EXACT = "exact"
     AGREES = "agrees"
+    UNSURE = "unsure"
     REFUSED = "refused"
     UNAVAILABLE = "unavailable"
     FAILED = "FAILED"
@@ -91,10 +92,13 @@ def judge(trial: Trial, device: str) -> Verdict:
     except RaceError as error:
         return Verdict(device, Status.FAILED, [f"RaceError: {error}"])
     comparisons = [compare(expected, outcome, signed_zeros=options.exact) for outcome in outcomes]
-    worst = max(comparisons, key=lambda each: (bool(each.mismatches), not each.is_exact))
+    worst = max(
+        comparisons, key=lambda each: (bool(each.mismatches), not each.is_conclusive, not each.is_exact)
+    )
     if options.deterministic and not worst.mismatches:
         _require_same_bits(worst, outcomes)
-    status = Status.FAILED if worst.mismatches else Status.EXACT if worst.is_exact else Status.AGREES
+    passed = Status.EXACT if worst.is_exact else Status.AGREES if worst.is_conclusive else Status.UNSURE
+    status = Status.FAILED if worst.mismatches else passed
     return Verdict(device, status, worst.mismatches or worst.remarks, worst.compared)
 
 

@@ -22,7 +22,7 @@ def pick(x, out):
 
 if __name__ == "__main__":
     os.environ["DSLC_WATCH"] = "0"  # watching would take 48 bytes for each element
-    for device in (name for name in usable_devices()[1:] if not name.startswith("tt")):
+    for device in usable_devices()[1:]:
         array, picked = np.zeros(2**31 + 8, u8), np.zeros(4, u8)
         fill.on(device)(array)
         assert array.all(), device

@@ -12,6 +12,8 @@ from dslc._oracle.kinds import sized
 from dslc._oracle.memory import NDArray
 from dslc._oracle.numbers import UNBOUNDED, distance
 
+_MOST_UNJUDGED = 0.1
+
 
 @dataclass(slots=True)
 class Comparison:
@@ -19,6 +21,7 @@ class Comparison:
     remarks: list[str] = field(default_factory=list)
     is_exact: bool = True
     compared: int = 0  # elements that had a value to meet
+    is_conclusive: bool = True  # unless much of some output differs where any value must be allowed
 
 
 def error_text(error: BaseException) -> str:
@@ -54,7 +57,7 @@ def _compare_errors(comparison: Comparison, expected: Expectation, error: Except
     pythons = error_text(expected.errors[0][0]) if expected.errors else "nothing"
     # An error of dslc's own, such as a race, is never a path of the function.
     if expected.doubt and not type(error).__module__.startswith("dslc."):
-        comparison.is_exact = False
+        comparison.is_exact = comparison.is_conclusive = False
         comparison.remarks.append(f"{ours}, and Python {pythons}; {_cause(expected.doubt)} may decide that")
     else:
         comparison.mismatches.append(f"{ours}; Python raises {pythons}")
@@ -84,6 +87,7 @@ def _compare_output(
         complaint = f"{name} has the shape {values.shape}; Python gives {wanted.shape}"
         is_open = output.slack.size and not (output.slack < UNBOUNDED).any()
         (comparison.remarks if is_open else comparison.mismatches).append(complaint)
+        comparison.is_exact = comparison.is_conclusive = False
         return
     same, is_bounded = _same(values, wanted, signed_zeros), output.slack < UNBOUNDED
     wrong = np.array(~same & is_bounded)
@@ -100,6 +104,7 @@ def _compare_output(
     if count := np.count_nonzero(np.isnan(output.slack)):
         comparison.remarks.append(f"{_part(name, count, wanted)} on the order of atomics or colliding stores")
     if count := np.count_nonzero(np.isinf(output.slack) & ~same):
+        comparison.is_conclusive &= count <= _MOST_UNJUDGED * wanted.size
         comparison.remarks.append(
             f"{_part(name, count, wanted)} on rounding, unwritten memory or a missing lane"
         )

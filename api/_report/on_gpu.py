@@ -112,7 +112,7 @@ def _add_sample(launch: Launch, sample: Sample) -> None:
 
 def _scale_of(sample: Sample) -> float | None:
     """Where threads were cut short, there are ratios and no counts."""
-    return None if sample.is_cut else sample.launches / sample.simulated
+    return None if sample.is_cut else sample.blocks / max(sample.simulated_blocks, 1)
 
 
 def _accesses(sample: Sample) -> list[Access]:

@@ -14,7 +14,7 @@ from dslc._oracle.sharing import Access, Dependence, Line
 from dslc.ir.errors import RaceError
 
 _MOST_DEPENDENCES = 5
-_COLOURS = {Status.FAILED: "red", Status.EXACT: "green", Status.AGREES: "green"}
+_COLOURS = {Status.FAILED: "red", Status.EXACT: "green", Status.AGREES: "green", Status.UNSURE: "yellow"}
 _STATUS_WIDTH = max(len(status.value) for status in Status)
 
 

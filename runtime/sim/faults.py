@@ -11,6 +11,9 @@ from dslc.runtime.gpu.launch import Launch
 from dslc.runtime.sim.engine import ACCESSES, Fault, FaultKind, Space, Witness
 
 _NEARBY = 1 << 16  # bytes; a stray access farther than this from any array is not blamed on one
+_INDEPENDENCE = (
+    "\n  fix: `parallel` iterations must be independent: write to a second array, or use `atomic_cas`"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,7 @@ class Explainer:
                 return RaceError(
                     f"{thread} {verb} {self._place(fault)}\n{line}\n"
                     f"and {other} it, with no {apart}\n{self._line(fault.other)}"
+                    + ("" if self._artifact.by_thread else _INDEPENDENCE)
                 )
             case FaultKind.UNWRITTEN:
                 return RaceError(f"{thread} {verb} {self._place(fault)}, which no thread has written\n{line}")

@@ -62,7 +62,7 @@ class Habit:
 
 @dataclass(slots=True)
 class Sample:
-    """All the launches of one kernel. The first gives the shape."""
+    """All the launches of one kernel. The largest gives the shape."""
 
     kernel: str
     grid: Extents
@@ -70,6 +70,8 @@ class Sample:
     shared_bytes: int = 0  # that the launch adds
     launches: int = 0
     simulated: int = 0  # of those
+    blocks: float = 0  # in all the launches
+    simulated_blocks: int = 0  # in the simulated ones
     is_whole: bool = True  # whether every block of those ran
     is_cut: bool = False  # whether some thread stopped early, so that only ratios hold
     divergent_branches: float = 0
@@ -98,6 +100,8 @@ class Rehearsal:
         self.count_step()
         sample = self.samples.setdefault(kernel, Sample(kernel, grid, block))
         sample.launches += 1
+        sample.blocks += math.prod(grid)
+        sample.grid = max(sample.grid, grid, key=math.prod)
         return sample
 
     def settle(self, *, one_trip: bool) -> bool:
@@ -105,7 +109,7 @@ class Rehearsal:
         was_stopped = self.steps > _MOST_STEPS
         for sample in self.samples.values():
             if one_trip:
-                sample.launches = 1
+                sample.blocks, sample.launches = sample.blocks / sample.launches, 1
             elif was_stopped:
                 sample.is_cut = True
         if one_trip and was_stopped:
@@ -176,6 +180,7 @@ class _SamplingQueue(SimQueue):
         self._spent += native.spent
         scale = math.prod(launch.grid) / max(native.blocks_run, 1)
         sample.simulated += 1
+        sample.simulated_blocks += math.prod(launch.grid)
         sample.is_cut |= bool(native.was_cut or native.fault.kind)
         sample.is_whole &= scale == 1 and not sample.is_cut
         self.rehearsal.is_exact &= sample.is_whole

@@ -192,6 +192,11 @@ def test_a_shuffle_from_a_missing_lane_is_named(check):
     assert verdict == "agrees" and "1 of 40 elements of out" in details
 
 
+def test_much_that_cannot_be_judged_is_no_agreement(check):
+    [(verdict, details)] = check("shifted x=f32[4] out=f32[4] --grid 1 --block 4 -d cuda-sim").values()
+    assert verdict == "unsure" and "1 of 4 elements of out" in details
+
+
 def test_a_missing_barrier_and_one_that_some_threads_skip_both_fail(check):
     [(verdict, details)] = check("unfenced out=i32[64] --grid 1 --block 64 -d cuda-sim", status=1).values()
     assert verdict == "FAILED" and "RaceError" in details

@@ -117,7 +117,7 @@ class Unit:
                 return Verdict("python", Status.FAILED, [str(expected.dependences[0])])
             with self._tuned():
                 verdicts.append(judge(trial, device))
-            if verdicts[-1].status not in (Status.EXACT, Status.AGREES):
+            if verdicts[-1].status not in (Status.EXACT, Status.AGREES, Status.UNSURE):
                 break
         return max(verdicts, key=lambda verdict: list(Status).index(verdict.status))
 
@@ -163,7 +163,7 @@ def _try(units, devices, tally, each_off):
         tally.verdicts[device, verdict.status] += len(units)
         if verdict.status is Status.FAILED:
             tally.findings.append(Finding(whole.cases[0], verdict))
-        elif each_off and verdict.status in (Status.EXACT, Status.AGREES):
+        elif each_off and verdict.status in (Status.EXACT, Status.AGREES, Status.UNSURE):
             for name in whole.fired(device):
                 tally.fired[device, name] += 1
                 if whole.without(name).verdict(device).status is Status.FAILED:

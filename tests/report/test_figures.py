@@ -239,3 +239,15 @@ def test_the_command_and_its_saved_json(tmp_path):
 def test_a_report_of_the_first_version_opens():
     done = CliRunner().invoke(main, ["report", str(ROOT / "tests" / "report" / "version_1.json")])
     assert "1. scattered" in done.stdout and "occupancy" in done.stdout
+
+
+def test_a_grid_that_varies_is_shown_at_its_largest():
+    @kernel(block=64, disable="coalesce")
+    def growing(x):
+        for n in range(1, 6):
+            for i in parallel(64 * min(n, 6 - n)):
+                x[i] = x[i] * 2 + n
+
+    (launch,) = growing.report("cuda", np.ones(500, f32)).to_dict()["launches"]
+    figures = values(launch["figures"])
+    assert (figures["grid"], figures["launches"], figures["moved_bytes"]) == ([3, 1, 1], 5, 9 * 64 * 8)

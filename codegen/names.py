@@ -33,6 +33,7 @@ _MACRO_FAMILIES = re.compile(
 )
 # The names of types and of helpers.
 _ENDS_IN_DTYPE = re.compile(rf"(\w+_)?({'|'.join(DTYPES)})(x\d+)?")
+_LETTER = re.compile(r"(GREEK|LATIN) (?:(?!WITH )[A-Z]+ )*([A-Z]+)(?: WITH .*)?")
 
 
 def is_reserved_in_cpp(name: str) -> bool:
@@ -41,18 +42,23 @@ def is_reserved_in_cpp(name: str) -> bool:
 
 def identifier(text: str) -> str:
     """ASCII, with none of the leading or doubled underscores that C++ keeps for itself."""
-    spelled = "".join(map(_in_ascii, unicodedata.normalize("NFKD", text)))
-    name = re.sub(r"[^A-Za-z0-9]+", "_", spelled).lstrip("_")
+    name = re.sub(r"[^A-Za-z0-9]+", "_", spelled(text)).lstrip("_")
     return name if name[:1].isalpha() else f"v{name}"
 
 
+def spelled(text: str) -> str:
+    """With its letters in ASCII: `größe` is `grosse`, `π` is `pi`, and others go by their numbers."""
+    return "".join(map(_in_ascii, unicodedata.normalize("NFKD", text).replace("ß", "ss")))
+
+
 def _in_ascii(char: str) -> str:
-    if char.isascii():
-        return char
     if unicodedata.combining(char):
         return ""
-    description = unicodedata.name(char, "")
-    return description.split()[-1].lower() if description.startswith("GREEK") else f"u{ord(char):x}"
+    if char.isascii() or not f"a{char}".isidentifier():
+        return char
+    if named := _LETTER.fullmatch(unicodedata.name(char, "")):
+        return named[2].capitalize() if named[1] == "LATIN" and char.isupper() else named[2].lower()
+    return f"u{ord(char):x}"
 
 
 class Names:

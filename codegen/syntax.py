@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
+from dslc.codegen.names import spelled
+
 
 class Precedence(IntEnum):
     CONDITIONAL = auto()
@@ -113,5 +115,5 @@ def tested(condition: Code) -> str:
 
 def comment(text: str) -> str:
     """A line comment that no text can break out of, by a new line, a backslash or a trigraph."""
-    safe = "".join(char if " " <= char <= "~" and char not in "\\?" else "_" for char in text)
+    safe = re.sub(r"[^ -~]|\\|(?<=\?)\?", "_", spelled(text))
     return f"// {safe}".rstrip()

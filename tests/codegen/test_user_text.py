@@ -9,7 +9,8 @@ import pytest
 from gpu.compilers import assert_source_accepted
 
 from dslc.codegen.gpu.reserved import is_reserved_on_gpus
-from dslc.codegen.names import is_reserved_in_cpp
+from dslc.codegen.names import identifier, is_reserved_in_cpp
+from dslc.codegen.syntax import comment
 from dslc.ir.parser import parse_program
 from dslc.ir.printer import print_program
 from dslc.runtime.toolchain import find_compiler
@@ -75,12 +76,18 @@ def test_the_source_is_plain_whatever_the_compilers_settings(awkward, target):
     assert not [line for line in source.splitlines() if "//" in line and line.endswith("\\")]
     assert not re.search(r"trap|#error|#line|==== a", re.sub(r"//(?! ====).*", "", source))
     if arch := {"cuda": "sm_89", "hip": "gfx942"}.get(target):
-        assert assert_source_accepted(target, arch, source) == {"groudfe_u6570"}
+        assert assert_source_accepted(target, arch, source) == {"grosse_u6570"}
 
 
 def test_the_ir_reads_back(awkward):
     text = awkward.source("ir", *arguments())
     assert print_program(parse_program(text)) == text
+
+
+def test_names_and_comments_stay_readable():
+    names = {"größe": "grosse", "Łódź": "Lodz", "særø": "saero", "Δt": "deltat", "数": "u6570"}
+    assert {name: identifier(name) for name in names} == names
+    assert comment("Größe, “π”? Why??/") == "// Grosse, _pi_? Why?_/"
 
 
 def test_no_name_is_a_macro_of_the_c_headers_that_nvcc_includes():

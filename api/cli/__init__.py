@@ -239,7 +239,7 @@ def report(
     from dslc._report import FORMATS, hardware_for
     from dslc._source import MissingArgumentError
 
-    if place.endswith(".json") and not (specs or options or target or as_json or output):
+    if place.lower().endswith(".json") and not (specs or options or target or as_json or output):
         click.echo(_explaining.saved_report(place), nl=False)
         return
     if target is None:

@@ -14,6 +14,7 @@ from dslc.ir.errors import Error
 # What dslc raises on purpose for bad input, and the modules that raise whatever a kernel asks for.
 _DELIBERATE = (Error, TypeError, ValueError, OverflowError, MemoryError)
 _ON_BEHALF_OF_KERNELS = ("dslc.runtime.journal", "dslc.dsl.names", "dslc.dsl.threads", "dslc.cli._loading")
+_GENERATED = ("<plan>", "<route>")  # the runtime's own Python for a GPU
 
 
 @contextmanager
@@ -44,4 +45,4 @@ def _is_plumbing(frame: FrameType) -> bool:
 
 
 def _is_ours(frame: FrameType) -> bool:
-    return _module(frame).partition(".")[0] == "dslc"
+    return _module(frame).partition(".")[0] == "dslc" or frame.f_code.co_filename in _GENERATED

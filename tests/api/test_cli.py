@@ -26,6 +26,9 @@ KERNELS = """
     def wrong(n: int):
         return {n}
 
+    def idle():
+        print(0)
+
     if __name__ == "__main__":
         raise SystemExit("ran as a script")
 """
@@ -158,6 +161,7 @@ def test_a_wrong_call_exits_with_2(dslc, line, text):
         ("raises.py -t cuda", ["ZeroDivisionError", "line 2"]),
         ("exits.py -t cuda", ["exits when imported"]),
         ("opt bad.ir", ["bad.ir:1"]),
+        ("run some.py:idle --grid 1,99999 --block 1 -d cuda-sim", ["the limit is 65535"]),
     ],
 )
 def test_a_fault_exits_with_1_and_shows_no_frame_of_ours(dslc, project, line, texts):

@@ -104,7 +104,7 @@ def test_every_command_takes_any_path(dslc, tmp_path, folder):
     dslc(*call, "-t", "cuda", "-o", f"{path.parent}/")
     assert (path.parent / "total_cuda" / "total_cuda.h").exists()
 
-    dslc("report", *call, "-t", "metal", "-o", saved := path.with_suffix(".json"))
+    dslc("report", *call, "-t", "metal", "-o", saved := path.with_suffix(".JSON"))
     assert dslc("report", saved) == dslc("report", *call, "-t", "metal")
     assert json.loads(saved.read_bytes())["launches"][0]["at"]["line"] == 8
 

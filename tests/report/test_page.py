@@ -25,7 +25,7 @@ def turned(x, label, out):
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     installed("cuda"), installed("hip")
-    (path := tmp_path_factory.mktemp("page") / "<i>kernels.py").write_text(SOURCE)
+    (path := tmp_path_factory.mktemp("page") / "<i>kernels\udce9.py").write_text(SOURCE)
     x = np.ones((256, 256), f32)
     return runpy.run_path(str(path))["turned"].report("cuda", x, NASTY, x.copy())
 

@@ -43,7 +43,8 @@ def framed(page: str) -> str:
     """For a notebook, whose styles and scripts must stay apart from the page's."""
     style = "width: 100%; height: 46em; border: 0; resize: vertical"
     attributes = f'sandbox="allow-scripts" title="dslc report" style="{style}"'
-    return f'<iframe {attributes} srcdoc="{escape(page)}"></iframe>'
+    text = page.encode(errors="backslashreplace").decode()  # a file's name may not be Unicode
+    return f'<iframe {attributes} srcdoc="{escape(text)}"></iframe>'
 
 
 def _view(compiled: Compiled, document: Document) -> dict[str, Any]:

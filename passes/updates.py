@@ -36,8 +36,9 @@ def updates(program: Program, hardware: Hardware) -> Program:
 
     def resolve(block: Block, colliding: set[Array]) -> Block:
         resolved: list[Stmt] = []
-        for stmt in block:
-            if isinstance(stmt, Update) and stmt.array not in colliding:
+        owned = () if program.grid else _owned(block)  # a thread's updates are atomics that the user wrote
+        for place, stmt in enumerate(block):
+            if isinstance(stmt, Update) and (stmt.array not in colliding or place in owned):
                 unrounded = _undo_rounding(resolved, stmt) if stmt.continues else None
                 resolved.append(as_store(stmt, unrounded))
             else:
@@ -49,6 +50,24 @@ def updates(program: Program, hardware: Hardware) -> Program:
         return visit.map_blocks(stmt, lambda block: resolve(block, inside))
 
     return replace(program, body=resolve(program.body, set()))
+
+
+def _owned(block: Block) -> set[int]:
+    """The places of updates to elements that the block has read, in an array that it rearranges.
+
+    Another iteration that wrote such an element, as of a butterfly, would break the loop's promise.
+    """
+    stored = {stmt.array for stmt in block if isinstance(stmt, Store)}
+    read: set[Expr] = set()
+    owned = set()
+    for place, stmt in enumerate(block):
+        if isinstance(stmt, Let) and isinstance(stmt.value, Load) and stmt.value.array in stored:
+            symbols = (symbol for index in stmt.value.indices for symbol in visit.symbols(index))
+            if all(isinstance(symbol, Var) and not symbol.mutable for symbol in symbols):
+                read.add(stmt.value)
+        elif isinstance(stmt, Update) and Load(stmt.array, stmt.indices) in read:
+            owned.add(place)
+    return owned
 
 
 def _undo_rounding(before: list[Stmt], update: Update) -> Var | None:

@@ -156,3 +156,22 @@ def test_other_spellings_of_reductions(agree):
         return low, high, positive
 
     agree(summary, *[(small(i32, 37), np.zeros((37, width), i32)) for width in (3, 4)])
+
+
+def test_an_element_that_the_iteration_has_read_needs_no_atomic():
+    @kernel
+    def butterflies(x, half, total):
+        for t in parallel(len(x) // 2):
+            p = t // half * 2 * half + t % half
+            v = x[p + half]
+            x[p + half] = x[p] - v
+            x[p] += v
+            total[t % 2] += v
+
+    x, total = np.arange(1 << 12, dtype=np.int32), np.zeros(2, np.int32)
+    expected = x.copy(), 4, total.copy()
+    butterflies.on("python")(*expected)
+    source = butterflies.source("cuda", x, 4, total)
+    assert "atomicAdd" in source and "atomicAdd(x" not in source and "atomicAdd(&x" not in source
+    butterflies.on("cuda-sim")(x, 4, total)
+    np.testing.assert_equal((x, 4, total), expected)

@@ -35,7 +35,8 @@ _MANY_TRIPS = 1024
 _MOST_BELIEVABLE_TRIPS = 1 << 24
 _RAGGED_TRIPS = 16  # of a loop whose bounds come from the data, as a sparse row's do
 # What an access costs in each lane, by how its lanes lie. A scalar's would cost one.
-_SHUFFLED, _EVENLY_SPACED, _ANYWHERE = 0.25, 2, 7
+_SHUFFLED, _EVENLY_SPACED, _ANYWHERE, _CONFLICTING = 0.25, 2, 7, 16
+_CONFLICTING_BYTES = 2048  # lanes that are a multiple of this apart evict each other from the first cache
 
 
 def own_cost(stmt: Stmt) -> int:
@@ -62,6 +63,7 @@ def _node_cost(expr: Expr) -> int:
 class Costs:
     def __init__(self, program: Program, ranges: Ranges, cpu: Cpu) -> None:
         self.ranges, self._cpu = ranges, cpu
+        self._shapes = {param.symbol: param.example.shape for param in program.params if param.example}
         self._loaded: set[Expr] = set()
         self._values = visit.definitions(program.body)
         for let in (s for s in visit.walk(program.body) if isinstance(s, Let) and s.var.dtype.is_integer):
@@ -163,6 +165,8 @@ class Costs:
             return 0
         if array in variation.private or any(map(variation.depends_on_data, indices)):
             return _ANYWHERE
+        if self._conflicts(access, variation):
+            return _CONFLICTING
         can_shuffle = isinstance(access, Load) or self._cpu.name == "avx512"
         step = self._step(access, variation)
         if step is not None:
@@ -170,6 +174,14 @@ class Costs:
         if isinstance(access, Load) and self._cpu.name == "avx512" and self._is_nearby(access, variation):
             return _SHUFFLED * 2
         return _EVENLY_SPACED + 1
+
+    def _conflicts(self, access: Load | Store | Update, variation: Variation) -> bool:
+        """Going by the call that is being compiled."""
+        array, shape = access.array, self._shapes.get(access.array)
+        moving = [axis for axis, index in enumerate(access.indices) if not variation.is_uniform(index)]
+        if not shape or not moving or array.type.layout is not Layout.CONTIGUOUS:
+            return False
+        return prod(shape[moving[-1] + 1 :]) * array.dtype.size % _CONFLICTING_BYTES == 0
 
     def _is_nearby(self, load: Load, variation: Variation) -> bool:
         moving = [axis for axis, index in enumerate(load.indices) if not variation.is_uniform(index)]

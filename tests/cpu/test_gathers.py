@@ -171,3 +171,18 @@ def test_only_what_is_new_is_prefetched():
     text = source(normalize, floats(64, 100), floats(100), floats(64, 100))
     assert text.count("prefetch(x +") == 1
     assert "prefetch(weight" not in text
+
+
+@kernel
+def butterflies(x, half):
+    for row in parallel(len(x)):
+        for t in parallel(x.shape[1] // 2):
+            p = t // half * 2 * half + t % half
+            x[row, p], x[row, p + half] = x[row, p] + x[row, p + half], x[row, p] - x[row, p + half]
+
+
+def test_lanes_keep_clear_of_rows_that_share_a_cache_set():
+    remarks = [
+        butterflies.report("cpu", floats(64, n), 4, arch="avx512").to_dict()["passes"] for n in (1024, 1040)
+    ]
+    assert ["`row` runs along SIMD lanes" in str(each) for each in remarks] == [False, True]

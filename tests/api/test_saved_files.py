@@ -62,7 +62,7 @@ def dslc(tmp_path, monkeypatch):
         path = list(sys.path)
         result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
         for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__")).startswith(str(tmp_path)):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
                 del sys.modules[name]
         assert (result.exit_code, sys.path) == (status, path), result.output
         return result.stderr if status else result.stdout

@@ -104,7 +104,7 @@ def _compare_output(
     if count := np.count_nonzero(np.isnan(output.slack)):
         comparison.remarks.append(f"{_part(name, count, wanted)} on the order of atomics or colliding stores")
     if count := np.count_nonzero(np.isinf(output.slack) & ~same):
-        comparison.is_conclusive &= count <= _MOST_UNJUDGED * wanted.size
+        comparison.is_conclusive &= int(count) <= _MOST_UNJUDGED * wanted.size
         comparison.remarks.append(
             f"{_part(name, count, wanted)} on rounding, unwritten memory or a missing lane"
         )

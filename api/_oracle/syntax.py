@@ -45,7 +45,20 @@ class OracleError(Exception):
 
 @lru_cache(maxsize=16)
 def _definitions(text: str) -> list[Definition]:
-    return [node for node in ast.walk(ast.parse(text)) if isinstance(node, Definition)]
+    _mangle(module := ast.parse(text), "")
+    return [node for node in ast.walk(module) if isinstance(node, Definition)]
+
+
+def _mangle(node: ast.AST, owner: str) -> None:
+    """In the body of a class `C`, Python reads `__name` as `_C__name`. A function keeps its `__name__`."""
+    fields = vars(node)
+    fields["written"] = fields.get("name", "<lambda>")
+    for field in ("id", "attr", "arg", "name") if owner and not isinstance(node, ast.keyword) else ():
+        if isinstance(name := fields.get(field), str) and name[:2] == "__" != name[-2:]:
+            fields[field] = f"_{owner}{name}"
+    for child in ast.iter_child_nodes(node):
+        is_member = isinstance(node, ast.ClassDef) and child in node.body
+        _mangle(child, fields["written"].lstrip("_") if is_member else owner)
 
 
 def definition_of(function: FunctionType) -> Definition:
@@ -54,7 +67,7 @@ def definition_of(function: FunctionType) -> Definition:
     found = [
         node
         for node in _definitions("".join(linecache.getlines(code.co_filename, function.__globals__)))
-        if getattr(node, "name", "<lambda>") == code.co_name
+        if vars(node)["written"] == code.co_name
         if min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) == code.co_firstlineno
         if isinstance(node, ast.FunctionDef) or all(_covers(node.body, place) for place in places)
     ]

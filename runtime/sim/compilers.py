@@ -55,7 +55,9 @@ class Toolchain:
         )
         program, *_ = command = self.compiler.command
         linker = (program, "ld.lld") if self.compiler.is_zig else (*command, "-nostdlib")
-        self._run([*linker, "-shared", "k.o", "-o", "k.so"], folder)
+        # Or a kernel named `step` would call the function of that name in whatever the process has loaded.
+        own_first = "-Bsymbolic-functions" if self.compiler.is_zig else "-Wl,-Bsymbolic-functions"
+        self._run([*linker, own_first, "-shared", "k.o", "-o", "k.so"], folder)
         return folder / "k.so"
 
     def run_compiler(self, source: str, folder: Path, flags: Sequence[str]) -> str:

@@ -290,3 +290,10 @@ def test_private_names_are_mangled_as_python_does():
     found = [_Outer().method(3), _Outer.Inner.plain(3), _Outer.__.plain(3)]
     assert repr(found) == repr([np.int32(754_023), 303, 4])
     assert _Outer.method.__wrapped__(_Outer(), 3) == 754_023
+
+
+outer = _Outer()
+
+
+def test_the_oracle_mangles_private_names_too(dslc):
+    assert "exact" in dslc("check", f"{__file__}:outer.method", "_Outer__x=3", "-d", "cpu")

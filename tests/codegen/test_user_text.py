@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from gpu.compilers import assert_source_accepted
 
+from dslc import kernel, parallel
 from dslc.codegen.gpu.reserved import is_reserved_on_gpus
 from dslc.codegen.names import identifier, is_reserved_in_cpp
 from dslc.codegen.syntax import comment
@@ -97,3 +98,14 @@ def test_no_name_is_a_macro_of_the_c_headers_that_nvcc_includes():
     macros = [name for name, value in re.findall(r"(?m)^#define ([A-Za-z]\w*) (.*)", listed) if name != value]
     assert "M_PI" in macros
     assert [name for name in macros if not (is_reserved_in_cpp(name) or is_reserved_on_gpus(name))] == []
+
+
+@pytest.mark.parametrize("device", ["cuda-sim", "hip-sim", "metal-sim"])
+def test_a_kernel_may_be_named_as_a_function_that_the_process_has(device):
+    @kernel
+    def advance(x):  # glibc keeps one for old programs, and no header declares it
+        for i in parallel(len(x)):
+            x[i] += 1
+
+    advance.on(device)(x := np.arange(2, dtype=np.int32))
+    assert x.tolist() == [1, 2]

@@ -74,8 +74,8 @@ class Cache:
         """A new folder for the caller to remove: here if possible, since /tmp may forbid execution."""
         try:
             return Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=self.folder))
-        except OSError:
-            return _new_temporary_folder()
+        except OSError as error:
+            return _new_temporary_folder(self.folder, f"cannot be written ({error.strerror})")
 
     def entries(self) -> list[tuple[Path, os.stat_result]]:
         """Our files, the least recently used first."""
@@ -175,13 +175,13 @@ def _warn(folder: Path, problem: str) -> None:
 
 def _fallback(folder: Path, problem: str) -> Path:
     _warn(folder, problem)
-    return _temporary_cache(os.getpid())
+    return _temporary_cache(os.getpid(), folder, problem)
 
 
 @cache
-def _temporary_cache(process: int) -> Path:
+def _temporary_cache(process: int, preferred: Path, problem: str) -> Path:
     """One for each process, since a forked child may outlive its parent's."""
-    folder = _new_temporary_folder()
+    folder = _new_temporary_folder(preferred, problem)
 
     @atexit.register
     def remove() -> None:
@@ -191,8 +191,11 @@ def _temporary_cache(process: int) -> Path:
     return folder
 
 
-def _new_temporary_folder() -> Path:
+def _new_temporary_folder(preferred: Path, problem: str) -> Path:
     try:
         return Path(tempfile.mkdtemp(prefix="dslc-"))
     except OSError as error:
-        raise DeviceError(f"no folder can be written ({error}): set DSLC_CACHE_DIR to one") from None
+        raise DeviceError(
+            f"the cache folder {preferred} {problem}, and no temporary folder can be made "
+            f"({error.strerror}). Set DSLC_CACHE_DIR to a folder that can be written"
+        ) from None

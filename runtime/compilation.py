@@ -114,6 +114,9 @@ class Compilation:
                 (self._folder / "probe").write_bytes(os.urandom(_PROBE_BYTES))
             except OSError as error:
                 return _no_room(self._folder, str(error.strerror))
+        if status < 0 or "signal terminated" in said:
+            advice = "It may be short of memory. If not, name another in the environment variable CXX"
+            return DeviceError(f"{compiler} crashed. {advice}\n{log}".strip())
         return None
 
 

@@ -18,6 +18,9 @@ from dslc.runtime.host_memory import call_in_place
 from dslc.runtime.host_queue import HostQueue
 from dslc.runtime.toolchain import Build, SharedObject
 
+# As `Lack` in services.h lists them.
+_LACKS = ("could not allocate an array", "has no memory left for what it prints", "could not ready a thread")
+
 
 class CpuDevice(Device):
     target = "cpu"
@@ -58,13 +61,13 @@ class CpuExecutable(Executable):
         return call_in_place(self._invoke, tuple(values))
 
 
-def _finish(artifact: Artifact, values: Sequence[Any], words: bytes, log: bytes, out_of_memory: int) -> Any:
+def _finish(artifact: Artifact, values: Sequence[Any], words: bytes, log: bytes, lack: int) -> Any:
     """Ends a call that printed, failed or has a rare kind of result. A failed one has no `words`."""
     # First, so that returned memory has an owner even if printing raises.
     result = results.build(artifact, values, words, library.load().release) if words else None
     journal.replay(log, artifact.sites, values)
-    if out_of_memory:
-        raise MemoryError(f"the kernel {artifact.name} could not allocate an array")
+    if lack:
+        raise MemoryError(f"the kernel {artifact.name} {_LACKS[lack - 1]}")
     return result
 
 

@@ -167,7 +167,7 @@ static bool enlist(Strand& strand) {
 static void run_block(void* context, long long block, int worker) {
   const Launch& launch = *static_cast<Launch*>(context);
   Strand& strand = strands[worker];
-  if (!strand.thread.load() && !enlist(strand)) return services::run_out_of_memory(launch.call);
+  if (!strand.thread.load() && !enlist(strand)) return services::run_out_of_memory(launch.call, services::lack_worker);
   Frame frame(launch.call, services::turn, strand.frame);
   __atomic_store_n(&strand.frame, &frame, __ATOMIC_RELEASE);
   if (SET_JUMP(frame.exit) == 0) {

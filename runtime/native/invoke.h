@@ -6,7 +6,7 @@ namespace invoke {
 
 constexpr Index max_extent = 1L << 56;
 constexpr Size most_elements_of_small_call = 1 << 16;
-constexpr int most_prints_of_interrupted_call = 1000;
+constexpr int most_prints_of_broken_call = 1000;
 
 // These mirror their namesakes in tables.py.
 enum Form : Index { form_array, form_bool, form_int, form_float, form_narrow, form_numpy, form_tuple, form_none };
@@ -131,21 +131,26 @@ static Object* finish(Object* finisher, const services::Call& call, Object* cons
   for (Index n = 0; n < count; ++n) PyTuple_SetItem(tuple, n, retain(values[n]));
   return PyObject_CallFunction(finisher, "NNNi", tuple,
                                PyBytes_FromStringAndSize(results, result_words * sizeof(Word)),
-                               PyBytes_FromStringAndSize(call.journal, call.journal_bytes), call.out_of_memory);
+                               PyBytes_FromStringAndSize(call.journal, call.journal_bytes), call.lack);
 }
 
-// Shows the first prints, of which an endless loop may have made millions, and keeps the handler's exception.
+// An endless loop may have printed millions of lines.
+static void keep_first_prints(services::Call& call) {
+  Size kept = 0;
+  for (int n = 0; n < most_prints_of_broken_call && kept < call.journal_bytes; ++n) {
+    const auto& record = *reinterpret_cast<services::Record*>(call.journal + kept);
+    if (record.event != services::event_print) break;
+    kept += sizeof record + record.count * sizeof(Word);
+  }
+  call.journal_bytes = kept;
+}
+
+// The exception of the signal's handler stands.
 static Object* finish_interrupted(Object* finisher, services::Call& call, Object* const* values, Index count) {
   Object *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);
-  Size shown = 0;
-  for (int n = 0; n < most_prints_of_interrupted_call && shown < call.journal_bytes; ++n) {
-    const auto& record = *reinterpret_cast<services::Record*>(call.journal + shown);
-    if (record.event != services::event_print) break;
-    shown += sizeof record + record.count * sizeof(Word);
-  }
-  call.journal_bytes = shown;
-  call.out_of_memory = false;
+  keep_first_prints(call);
+  call.lack = services::lack_none;
   Py_DecRef(finish(finisher, call, values, count, nullptr, 0));
   PyErr_Restore(type, value, traceback);
   return nullptr;
@@ -186,6 +191,7 @@ static Outcome run(Object* executable, Object* const* values, Index count, Objec
   const Table<Result> returned(tuple_item(executable, part_results));
   if (call.failed || call.journal_bytes || !returned.count || returns_argument(returned, results, passed, values)) {
     Object* finisher = tuple_item(executable, part_finish);
+    if (call.lack == services::lack_journal) keep_first_prints(call);
     result = call.was_interrupted()
                  ? finish_interrupted(finisher, call, values, count)
                  : finish(finisher, call, values, count, results, call.failed ? 0 : entry.result_words);

@@ -18,9 +18,12 @@ struct Record {
 // which Python would run them. This is the number of the one that this thread is in.
 static __thread long long turn;
 
+// What there was no memory for: see cpu.py.
+enum Lack { lack_none, lack_array, lack_journal, lack_worker };
+
 struct Call : Runtime {
   Atomic<long long> failed_turn = {never};
-  bool out_of_memory = false;
+  int lack = lack_none;
   Atomic<int> writing = {false};
   char* journal = nullptr;
   Size journal_bytes = 0, journal_capacity = 0;
@@ -74,14 +77,14 @@ static void fail(Call& call) {
   __atomic_store_n(&call.failed, true, __ATOMIC_SEQ_CST);
 }
 
-static void run_out_of_memory(Call& call) {
-  __atomic_store_n(&call.out_of_memory, true, __ATOMIC_SEQ_CST);
+static void run_out_of_memory(Call& call, Lack lack) {
+  __atomic_store_n(&call.lack, lack, __ATOMIC_SEQ_CST);
   fail(call);
 }
 
 static void* allocate(Runtime* runtime, long long bytes) {
   void* data = memory::allocate(bytes);
-  if (!data) run_out_of_memory(*static_cast<Call*>(runtime));
+  if (!data) run_out_of_memory(*static_cast<Call*>(runtime), lack_array);
   return data;
 }
 
@@ -106,7 +109,7 @@ static void write(Call& call, Event event, int site, const Word* values, int cou
   const Size before = call.journal_bytes;
   if (!append(call, &record, sizeof record) || !append(call, values, count * sizeof(Word))) {
     call.journal_bytes = before;
-    run_out_of_memory(call);
+    run_out_of_memory(call, lack_journal);
   }
   call.writing.store(false);
 }
@@ -118,7 +121,8 @@ static void fault(Runtime* runtime, int site, const Word* values, int count) {
 }
 
 static void print(Runtime* runtime, int site, const Word* values, int count) {
-  write(*static_cast<Call*>(runtime), event_print, site, values, count);
+  Call& call = *static_cast<Call*>(runtime);
+  if (__atomic_load_n(&call.lack, __ATOMIC_RELAXED) != lack_journal) write(call, event_print, site, values, count);
 }
 
 static void lock(Runtime*, void*) {

@@ -67,6 +67,16 @@ static Block* obtain(long long bytes) {
   return block;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+// The sanitizer would see neither an overrun into the slack nor the use of a block that is kept.
+static void* allocate(long long bytes) {
+  void* start;
+  if (bytes < 0 || bytes >= 1LL << 62 || posix_memalign(&start, header_bytes, header_bytes + bytes)) return nullptr;
+  return data_of(static_cast<Block*>(start));
+}
+
+static void release(void* data) { free(block_of(data)); }
+#else
 // On a cache line, or null if there is none. Even an empty array has an address of its own.
 static void* allocate(long long bytes) {
   if (bytes < 0 || bytes >= 1LL << 62) return nullptr;
@@ -85,6 +95,7 @@ static void release(void* data) {
   kept_bytes += block->bytes;
   in_use.store(false);
 }
+#endif
 
 }  // namespace memory
 

@@ -49,6 +49,7 @@ extern "C" {
 void* realloc(void*, Size);
 void free(void*);
 void* malloc(Size);
+int posix_memalign(void**, Size alignment, Size);
 int madvise(void*, Size, int advice);
 int clock_gettime(int clock, Timespec*);
 int sched_getaffinity(int process, Size, CpuSet*);

@@ -281,6 +281,25 @@ def a_handler_that_calls_kernels():
         assert_waits()
 
 
+def a_handlers_kernel_leaves_prints_in_order():
+    @kernel
+    def pausing(x):
+        for i in parallel(len(x)):
+            x[i] += 1
+        print("before")
+        atomic_add(started, 0, 1)
+        while atomic_add(go, 0, 0) == 0:
+            pass
+        print("after")
+
+    def handler(*_):
+        kernel(lambda: atomic_add(go, 0, 1))()
+
+    with contextlib.redirect_stdout(io.StringIO()) as output, handling(handler), signalled():
+        pausing(np.zeros(1 << 20))
+    assert output.getvalue() == "before\nafter\n"
+
+
 def a_handler_that_forks():
     def handler(*_):
         children.append(os.fork())

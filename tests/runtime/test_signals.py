@@ -20,6 +20,7 @@ SCENARIOS = [
     "the_first_prints_are_shown",
     "a_handler_that_returns",
     "a_handler_that_calls_kernels",
+    "a_handlers_kernel_leaves_prints_in_order",
     "a_handler_that_forks",
     "another_signal_with_its_own_exception",
     "an_ignored_signal",

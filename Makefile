@@ -55,7 +55,7 @@ CPU_TESTS := tests/cpu tests/library tests/test_examples.py
 NO_SIMULATOR := not -sim
 zig: .venv/extra-dev
 	CXX="$$(echo "$(CURDIR)"/.venv/lib/python3*/site-packages/ziglang/zig) c++" PYTHONDONTWRITEBYTECODE= \
-		$(BIN)/pytest -n auto -k "$(NO_SIMULATOR)" $(or $(ARGS),$(CPU_TESTS) tests/language tests/fusion tests/api)
+		$(BIN)/pytest -n auto -k "$(NO_SIMULATOR)" $(or $(ARGS),$(CPU_TESTS) tests/language tests/fusion tests/api tests/runtime/test_signals.py)
 
 aarch64: .venv/aarch64/installed links
 	tools/aarch64.sh -n auto -k "$(NO_SIMULATOR) and not random" $(or $(ARGS),$(CPU_TESTS))

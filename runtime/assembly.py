@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from dslc.ir.artifact import Artifact
 from dslc.ir.errors import DeviceError
 from dslc.runtime import host
+from dslc.runtime.compilation import Compilation, write_source
 from dslc.runtime.toolchain import FLAGS, find_compiler
 
 _FILE = "kernel.cpp"
@@ -34,11 +34,11 @@ def assembly_of(artifact: Artifact, instruction_set: str) -> Iterator[tuple[str,
         _FILE,
         "-okernel.s",
     ]
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, _FILE).write_text(artifact.source, encoding="utf-8")
-        if subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode:
+    with tempfile.TemporaryDirectory() as name:
+        write_source((folder := Path(name)) / _FILE, artifact.source)
+        if Compilation(command, folder, cwd=folder).finish(folder / "kernel.s"):
             raise DeviceError(f"the C++ compiler gave no listing for {instruction_set}")
-        listing = Path(folder, "kernel.s").read_text(encoding="utf-8", errors="replace")
+        listing = (folder / "kernel.s").read_text(encoding="utf-8", errors="replace")
     code, line = re.split(r"\n\s*\.section\s+(?:\.debug|__DWARF)", listing)[0], None
     targets = set(re.findall(r"^\s+[a-z]\S*\s.*?(\.?L\w+)$", code, re.MULTILINE))
     in_helpers = set(_lines_of_helpers(artifact.source))

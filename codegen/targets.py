@@ -13,6 +13,7 @@ from dslc.ir.errors import DeviceError
 from dslc.ir.hardware import Hardware
 from dslc.ir.nodes import Array, Param, Program
 from dslc.ir.printer import print_program
+from dslc.ir.stack import deep_stack
 from dslc.passes.contents.overwriting import ALWAYS, calls_without_contents
 from dslc.passes.effects import written_arrays
 from dslc.passes.ground import ground_passes
@@ -25,6 +26,7 @@ def compile_program(program: Program, target: str, version: Version, hardware: H
     return artifact_of(program, lower(program, target, version, hardware), target, version, hardware)
 
 
+@deep_stack()
 def lower(program: Program, target: str, version: Version, hardware: Hardware) -> Program:
     if target not in TARGETS:
         raise DeviceError(f"there is no target named {target!r}; choose from {', '.join(TARGETS)}")
@@ -34,6 +36,7 @@ def lower(program: Program, target: str, version: Version, hardware: Hardware) -
     return lowered
 
 
+@deep_stack()
 def artifact_of(
     program: Program, lowered: Program, target: str, version: Version, hardware: Hardware
 ) -> Artifact:

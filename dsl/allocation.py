@@ -14,7 +14,7 @@ from dslc.dsl.conversions import as_integer, as_number, expression, promoted
 from dslc.dsl.objects import dtype_of, items_of
 from dslc.dsl.promotion import Type
 from dslc.dsl.values import NONE, ArrayValue, Literal, Memory, Number, Value, describe
-from dslc.ir import build
+from dslc.ir import build, limits
 from dslc.ir.build import const, op
 from dslc.ir.nodes import MAX_EXTENT, Alloc, Array, Expr, Var
 from dslc.ir.types import F32, ArrayType, DType, Layout, Space
@@ -24,6 +24,7 @@ def allocate(
     cx: Context, shape: tuple[Expr, ...], dtype: DType, name: str | None = None, depth: int | None = None
 ) -> ArrayValue:
     """`depth` counts the parallel loops round the allocation, if it goes outside the present ones."""
+    limits.RANK.check(len(shape), cx.at)
     memory = Memory(cx.at, cx.parallel_depth if depth is None else depth)
     held = F32 if dtype.is_narrow_float and memory not in cx.stored_narrow else dtype
     space = Space.PRIVATE if memory.depth or cx.options.threads else Space.GLOBAL
@@ -34,6 +35,7 @@ def allocate(
 
 def shape_from(cx: Context, value: Value) -> tuple[Expr, ...]:
     items = items_of(cx, value)
+    limits.RANK.check(len(items or ()), cx.at)
     numbers = [as_integer(cx, item, "a shape") for item in ((value,) if items is None else items)]
     shape = tuple(cx.share(expression(cx, number), "extent") for number in numbers)
     for extent in shape:
@@ -105,6 +107,7 @@ def array_from(cx: Context, items: Value, dtype: DType | None, name: str | None 
         shape.append(len(row))
         inner = row[0] if row else NONE
     numbers = list(_numbers(cx, items, shape))
+    cx.grow(len(numbers))
     array = allocate(cx, tuple(map(const, shape)), dtype or own_dtype(cx, numbers), name)
     for indices, number in zip(itertools.product(*map(range, shape)), numbers, strict=True):
         arrays.write(cx, arrays.Element(array, tuple(map(const, indices))), number)

@@ -11,7 +11,7 @@ from dslc.dsl.annotations import Annotation
 from dslc.dsl.captures import Step
 from dslc.dsl.context import Context
 from dslc.dsl.conversions import cast_to
-from dslc.dsl.objects import ELEMENT_TYPES, value_of
+from dslc.dsl.objects import ELEMENT_TYPES, check_tuple, value_of
 from dslc.dsl.promotion import PYTHON_BOOL, PYTHON_FLOAT, PYTHON_INT, Type
 from dslc.dsl.values import ArrayValue, Number, Record, Scalar, Tuple, Value, describe, with_article
 from dslc.ir.arrays import ARRAY_TYPES
@@ -53,6 +53,7 @@ def _what_to_pass(thing: Any, name: str) -> str:
 
 def _receive_tuple(cx: Context, read: int, name: str) -> Tuple:
     thing = cx.captures.values[read]
+    check_tuple(cx, thing, read)
     fields: tuple[str, ...] = ()
     if hasattr(thing, "_fields"):
         names = cx.captures.read(Step.ATTRIBUTE, read, "_fields")
@@ -69,7 +70,7 @@ def _receive_tuple(cx: Context, read: int, name: str) -> Tuple:
 def _receive_scalar(cx: Context, read: int, name: str, type: Type, annotation: Annotation) -> Scalar:
     cx.captures.pass_at_runtime(read)
     var = Var(name, F32 if type.dtype.is_narrow_float else type.dtype)
-    cx.params[read] = Param(var, read)
+    cx.add_param(Param(var, read))
     if annotation.element is np.float64 and type.dtype == F64:
         return Scalar(var, Type(F64))  # spelt f64, so the option `float` leaves it alone
     type = cx.narrowed(type, ())

@@ -25,6 +25,7 @@ from dslc.dsl.values import (
     Value,
     describe,
 )
+from dslc.ir import limits
 from dslc.ir.build import cast, const, op
 from dslc.ir.loops import loop_nest
 from dslc.ir.nodes import Array, Const, Expr, Store, Var, View
@@ -210,6 +211,7 @@ def view(
     if keeps_order and base.array.type.layout is Layout.CONTIGUOUS:
         layout = Layout.CONTIGUOUS
     type = replace(base.array.type, rank=len(selection.shape), layout=layout)
+    limits.RANK.check(type.rank, cx.at)
     array = Array(name or f"{base.array.name}_view", type)
     walks = selection.origin, selection.axes, selection.steps
     cx.emit(View(array, base.array, selection.shape, *walks, joins_axes))

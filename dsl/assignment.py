@@ -39,7 +39,8 @@ def rebound(cx: Context, stmt: ast.stmt) -> list[str]:
 
 def named(cx: Context, name: str, value: Value) -> Value:
     """`value` as it is now, in variables called `name`."""
-    if isinstance(value, Tuple):
+    if isinstance(value, Tuple) and value.has_scalars:
+        cx.grow(len(value.items))
         items = (named(cx, f"{name}_{n}", item) for n, item in enumerate(value.items))
         return replace(value, items=tuple(items))
     if isinstance(value, Scalar) and not isinstance(value.expr, Const):
@@ -49,7 +50,8 @@ def named(cx: Context, name: str, value: Value) -> Value:
 
 def frozen(cx: Context, value: Value, hint: str = "t") -> Value:
     """`value` as it is now, whatever is assigned later."""
-    if isinstance(value, Tuple):
+    if isinstance(value, Tuple) and value.has_scalars:
+        cx.grow(len(value.items))
         return replace(value, items=tuple(frozen(cx, item, hint) for item in value.items))
     return shared(cx, value, hint) if isinstance(value, Scalar) else value
 

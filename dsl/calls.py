@@ -26,11 +26,13 @@ from dslc.dsl import (
 from dslc.dsl.annotations import read_annotations
 from dslc.dsl.captures import Step
 from dslc.dsl.context import Context, Intrinsic
+from dslc.dsl.formats import string_method
 from dslc.dsl.inlining import function_of, inline
 from dslc.dsl.methods import ARRAY_METHODS, NUMBER_METHODS
 from dslc.dsl.objects import NotConstant, capture, items_of, python_object, value_of
 from dslc.dsl.refusals import refuse_numpy
 from dslc.dsl.values import ArrayValue, Function, Method, Static, Value, describe
+from dslc.ir.errors import CompileError
 from dslc.ir.types import BY_NUMPY_NAME
 
 _INTRINSICS: dict[Any, Intrinsic] = {
@@ -107,7 +109,7 @@ def call(
         cx.result_name = name
         return _apply(cx, intrinsic, thing.__name__, arguments, keywords)
     if isinstance(thing, FunctionType):
-        return inline(cx, function_of(function, cx.at), arguments, keywords)
+        return inline(cx, function_of(cx, function, cx.at), arguments, keywords)
 
     def part(attribute: str) -> Value:
         return capture(cx, Step.ATTRIBUTE, function, attribute, attribute)
@@ -116,7 +118,11 @@ def call(
         wrapped = part("__wrapped__")
         assert isinstance(wrapped, Static) and wrapped.read is not None
         return inline(
-            cx, function_of(wrapped, cx.at), arguments, keywords, read_annotations(cx.captures, wrapped.read)
+            cx,
+            function_of(cx, wrapped, cx.at),
+            arguments,
+            keywords,
+            read_annotations(cx.captures, wrapped.read),
         )
     if isinstance(thing, MethodType):
         return call(cx, part("__func__"), [part("__self__"), *arguments], keywords)
@@ -130,7 +136,7 @@ def call(
 
 def _call_method(cx: Context, method: Method, arguments: list[Value], keywords: dict[str, Value]) -> Value:
     if isinstance(method.owner, Static):
-        return _run_now(cx, getattr(method.owner.value, method.name), tuple(arguments), keywords)
+        return _run_now(cx, string_method(cx, method.owner.value, method.name), tuple(arguments), keywords)
     table = ARRAY_METHODS if isinstance(method.owner, ArrayValue) else NUMBER_METHODS
     return _apply(cx, table[method.name], method.name, [method.owner, *arguments], keywords)
 
@@ -156,11 +162,16 @@ def _run_now(cx: Context, function: Any, arguments: tuple[Value, ...], keywords:
     """For functions whose result depends on nothing but their arguments."""
     try:
         objects = [python_object(cx, value) for value in arguments]
-        return value_of(cx, function(*objects, **{k: python_object(cx, v) for k, v in keywords.items()}))
+        named = {name: python_object(cx, value) for name, value in keywords.items()}
     except NotConstant:
         raise cx.error(
             f"the arguments of `{function.__name__}` must be known at compile time",
             "pass constants; to show a number, use an f-string",
         ) from None
-    except (TypeError, ValueError, LookupError) as error:
+    try:
+        result = function(*objects, **named)
+    except CompileError:
+        raise
+    except Exception as error:  # the user's own call, which would raise the same in Python
         raise cx.error(f"{type(error).__name__}: {error}", "correct the arguments") from None
+    return value_of(cx, result)

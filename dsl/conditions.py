@@ -92,7 +92,10 @@ def comparison(cx: Context, left: Value, links: list[tuple[ast.cmpop, Callable[[
     if rest and isinstance(right, Scalar):
         right = shared(cx, right)
     result = _relate(cx, relation, left, right)
-    return _short_circuit(cx, result, lambda: comparison(cx, right, rest), is_and=True) if rest else result
+    if not rest:
+        return result
+    with cx.deeper():
+        return _short_circuit(cx, result, lambda: comparison(cx, right, rest), is_and=True)
 
 
 def _relate(cx: Context, relation: ast.cmpop, left: Value, right: Value) -> Value:
@@ -125,9 +128,10 @@ def _order(cx: Context, name: str, left: Value, right: Value) -> Value:
 def _equal(cx: Context, left: Value, right: Value) -> Expr | None:
     if _is_tuple(left) and _is_tuple(right):
         firsts, seconds = items_of(cx, left) or (), items_of(cx, right) or ()
+        cx.grow(len(firsts))
         if len(firsts) != len(seconds):
             return FALSE
-        return _combine("and", [_equality(cx, *pair) for pair in zip(firsts, seconds, strict=True)])
+        return _combine(cx, "and", [_equality(cx, *pair) for pair in zip(firsts, seconds, strict=True)])
     for one, other in ((left, right), (right, left)):
         is_plain = isinstance(one, Static) and isinstance(one.value, str | None)
         if is_plain and (isinstance(other, Number | Tuple) or _is_function(other)):
@@ -150,12 +154,12 @@ def _equality(cx: Context, left: Value, right: Value) -> Expr:
     return truth(cx, _order(cx, "eq", left, right))
 
 
-def _combine(name: str, conditions: list[Expr]) -> Expr:
+def _combine(cx: Context, name: str, conditions: list[Expr]) -> Expr:
     neutral = TRUE if name == "and" else FALSE
     needed = [part for part in conditions if part != neutral]
     if negation(neutral) in needed:
         return negation(neutral)
-    return reduce(lambda first, second: op(name, first, second), needed) if needed else neutral
+    return reduce(lambda first, second: cx.shortened(op(name, first, second)), needed) if needed else neutral
 
 
 def _is(cx: Context, left: Value, right: Value) -> Expr:
@@ -190,7 +194,7 @@ def _contains(cx: Context, container: Value, item: Value) -> Expr:
     if isinstance(container, ArrayValue) and len(container.shape) > 1:
         as_number(cx, container, "`in`")
     item = shared(cx, item) if isinstance(item, Scalar) else item
-    return _combine("or", [_equality(cx, item, other) for other in fixed_items(cx, container)])
+    return _combine(cx, "or", [_equality(cx, item, other) for other in fixed_items(cx, container)])
 
 
 def _in_range(cx: Context, span: Range, item: Number) -> Expr:
@@ -203,4 +207,4 @@ def _in_range(cx: Context, span: Range, item: Number) -> Expr:
             binary(cx, "mod", number, Literal(abs(span.step.value))) for number in (item, span.start)
         )
         tests.append(compare(cx, "eq", *remainders))
-    return _combine("and", [expression(cx, test) for test in tests])
+    return _combine(cx, "and", [expression(cx, test) for test in tests])

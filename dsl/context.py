@@ -12,8 +12,21 @@ from typing import Any, Protocol
 from dslc.dsl.captures import Captures
 from dslc.dsl.liveness import Liveness
 from dslc.dsl.promotion import PYTHON_FLOAT, PYTHON_INT, Type
-from dslc.dsl.source import locate
-from dslc.dsl.values import NONE, ArrayValue, Function, Literal, Memory, Number, Scalar, Value
+from dslc.dsl.source import Definition, locate
+from dslc.dsl.values import (
+    NONE,
+    ArrayValue,
+    Function,
+    Literal,
+    Memory,
+    Number,
+    Scalar,
+    Static,
+    Text,
+    Tuple,
+    Value,
+)
+from dslc.ir import limits
 from dslc.ir.artifact import Message
 from dslc.ir.build import TRUE, temporary
 from dslc.ir.errors import CompileError, Location
@@ -25,6 +38,7 @@ from dslc.ir.types import F32, F64, I64, DType
 OpenBlock = list[Stmt]
 
 _LARGEST_MULTIPLE = 1 << 24
+_LARGEST_EXPRESSION = 128  # in nodes: a larger one gets a variable, so that no pass meets a deep one
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +123,7 @@ class Context(ABC):
         self.loops: list[Loop] = []
         self.jumps: list[tuple[Label | None, Edge]] = []  # None: a return from the kernel
         self.calls: list[object] = []
+        self.definitions: dict[object, Definition] = {}  # of the functions that have been called
         self.writes: list[ArrayValue] = []
         self.snapshots: list[Snapshot] = []
         self.result_name: str | None = None  # for an array that the intrinsic being called makes
@@ -116,7 +131,9 @@ class Context(ABC):
         self._aliases: dict[Expr, Expr] = {}
         self._twins: dict[Expr, Expr] = {}  # for a variable or a formula, the first variable with its value
         self._modest: set[Var] = set()
-        self._grid_strides: dict[Expr, Expr] = {}
+        self._grid_strides: dict[Expr, int] = {}  # the multiple of an extent of the grid that each one is
+        self._size = self._depth = 0
+        self._node_counts: dict[int, tuple[Op, int]] = {}  # by `id`, which holding the node keeps its own
 
     @abstractmethod
     def evaluate(self, node: ast.expr, name: str | None = None) -> Value:
@@ -149,6 +166,51 @@ class Context(ABC):
     def error(self, cause: str, fix: str) -> CompileError:
         return CompileError(cause, self.at, fix)
 
+    # Limits
+
+    def grow(self, count: int) -> None:
+        """Counts statements, expressions and the items of tuples, each time that they are translated."""
+        self._size += count
+        limits.SIZE.check(self._size, self.at)
+
+    @contextmanager
+    def deeper(self) -> Iterator[None]:
+        limits.SYNTAX_DEPTH.check(self._depth + 1, self.at)
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+    def within_limits(self, value: Value) -> Value:
+        match value:
+            case Scalar(Op() as expr) if (short := self.shortened(expr)) is not expr:
+                return replace(value, expr=short)
+            case Literal(int(number)):
+                limits.INTEGER_BITS.check(number.bit_length(), self.at)
+            case Tuple():
+                limits.TUPLE_DEPTH.check(value.depth, self.at)
+                limits.TUPLE_ITEMS.check(value.count, self.at)
+            case Static(str(text) | bytes(text)) | Text(text):
+                limits.TEXT_LENGTH.check(len(text), self.at)
+        return value
+
+    def shortened(self, expr: Expr) -> Expr:
+        return self.share(expr, "part") if self._node_count(expr) > _LARGEST_EXPRESSION else expr
+
+    def _node_count(self, expr: Expr) -> int:
+        if not isinstance(expr, Op):
+            return 1
+        if id(expr) not in self._node_counts:
+            self._node_counts[id(expr)] = expr, 1 + sum(map(self._node_count, expr.args))
+        return self._node_counts[id(expr)][1]
+
+    def add_param(self, param: Param) -> None:
+        self.params[param.source] = param
+        numbers = sum(isinstance(each.symbol, Var) for each in self.params.values()) - len(self.grid)
+        limits.NUMBERS.check(numbers, self.at)
+        limits.ARRAYS.check(len(self.params) - len(self.grid) - numbers, self.at)
+
     # Statements
 
     def emit(self, stmt: Stmt) -> None:
@@ -179,7 +241,7 @@ class Context(ABC):
             if self.is_modest(value):
                 self.mark_modest(var)
             if self.is_grid_stride(value):
-                self._grid_strides[var] = value
+                self._grid_strides[var] = self._multiple_of_grid(value)
         return var
 
     def share(self, expr: Expr, hint: str = "t") -> Expr:
@@ -256,11 +318,11 @@ class Context(ABC):
         return 0 < self._multiple_of_grid(expr) <= _LARGEST_MULTIPLE
 
     def _multiple_of_grid(self, expr: Expr) -> int:
-        match self._grid_strides.get(expr, expr):
+        match expr:
             case Op("mul", (other, Const(factor)) | (Const(factor), other)) if factor > 0:
                 return self._multiple_of_grid(other) * int(factor)
             case Var() as var if var in self._grid_strides:
-                return self._multiple_of_grid(var)
+                return self._grid_strides[var]
             case found:
                 return found in self.grid
 
@@ -281,7 +343,7 @@ class Context(ABC):
         return Type(self.default_float) if result == Type(F64) and Type(F64) not in operands else result
 
     def number(self, expr: Expr, type: Type = PYTHON_INT) -> Number:
-        expr = self.known(expr)
+        expr = self.known(self.shortened(expr))
         return Literal(expr.value) if isinstance(expr, Const) and type.weak else Scalar(expr, type)
 
 

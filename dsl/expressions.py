@@ -23,6 +23,7 @@ from dslc.dsl.promotion import PYTHON_BOOL, PYTHON_INT
 from dslc.dsl.reductions import misused
 from dslc.dsl.refusals import refuse, refuse_list_index
 from dslc.dsl.values import NONE, Literal, Reducing, Scalar, Slice, Static, Text, Tuple, Unset, Value
+from dslc.ir import limits
 from dslc.ir.errors import CompileError
 
 
@@ -72,7 +73,7 @@ def evaluate(cx: Context, node: ast.expr, name: str | None) -> Value:
 def sequence(cx: Context, node: ast.expr) -> Value:
     """Where nothing can change it or index by it, a list display is as good as a tuple."""
     if isinstance(node, ast.List):
-        return Tuple(tuple(_spread(cx, node.elts, partial(sequence, cx))))
+        return cx.within_limits(Tuple(tuple(_spread(cx, node.elts, partial(sequence, cx)))))
     return cx.evaluate(node)
 
 
@@ -144,6 +145,7 @@ def _join_sequences(cx: Context, name: str, left: Value, right: Value) -> Value 
         return text if text.values else Static(text.template.format())
     first, second = _tuple_items(cx, left), _tuple_items(cx, right)
     if name == "add" and first is not None and second is not None:
+        cx.grow(len(second))
         return Tuple(first + second)
     for items, count in ((first, right), (second, left)):
         if (
@@ -152,7 +154,9 @@ def _join_sequences(cx: Context, name: str, left: Value, right: Value) -> Value 
             and isinstance(count, Literal)
             and isinstance(count.value, int)
         ):
-            return Tuple(items * count.value)
+            limits.TUPLE_ITEMS.check(len(items) * count.value, cx.at)
+            cx.grow(len(repeated := items * max(count.value, 0) if items else ()))
+            return Tuple(repeated)
     return None
 
 

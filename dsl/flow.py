@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain, compress
+from operator import is_not
 
 from dslc.dsl.context import Context, DeadEnd, Edge, Label, OpenBlock, Pending, flatten
 from dslc.dsl.conversions import negation, select
@@ -130,10 +132,11 @@ def merge(cx: Context, start: Fork, edges: list[Edge], live: Names | None, what:
 
 
 def _changed(start: Fork, edges: list[Edge]) -> list[str]:
+    before = start.names.get
     names = (
-        name for edge in edges for name, value in edge.names.items() if value is not start.names.get(name)
+        compress(edge.names, map(is_not, edge.names.values(), map(before, edge.names))) for edge in edges
     )
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(chain.from_iterable(names)))
 
 
 def join_names(cx: Context, start: Fork, edges: list[Edge], names: Iterable[str]) -> dict[str, Value]:

@@ -13,16 +13,18 @@ from dslc.dsl.flow import follow, straight
 from dslc.dsl.inlining import function_of, run_body
 from dslc.dsl.joins import MustStoreNarrow
 from dslc.dsl.liveness import liveness_of, parameters
+from dslc.dsl.nesting import check_blocks
 from dslc.dsl.returns import complete_returns
 from dslc.dsl.sealing import seal
 from dslc.dsl.snapshots import broken_snapshot
 from dslc.dsl.values import Memory, Static, Value
-from dslc.ir.errors import CompileError, Location
 from dslc.ir.nodes import Param, Program, Var
 from dslc.ir.options import Options
+from dslc.ir.stack import deep_stack
 from dslc.ir.types import I64
 
 
+@deep_stack()
 def translate(captures: Captures, options: Options) -> Program:
     """Records in `captures` all that it looks at. A bad argument is a `TypeError`."""
     stored_narrow: frozenset[Memory] = frozenset()
@@ -31,32 +33,27 @@ def translate(captures: Captures, options: Options) -> Program:
             return _Translator(captures, options, stored_narrow).program()
         except MustStoreNarrow as need:
             stored_narrow |= need.memories
-        except RecursionError:
-            code = captures.values[0].__code__
-            raise CompileError(
-                "this kernel nests too deeply to compile",
-                Location(code.co_filename, code.co_firstlineno),
-                "split long expressions into statements, and loop over an array instead of a long tuple",
-            ) from None
 
 
 class _Translator(Context):
     def evaluate(self, node: ast.expr, name: str | None = None) -> Value:
-        with self.located(node):
-            return expressions.evaluate(self, node, name)
+        with self.located(node), self.deeper():
+            self.grow(1)
+            return self.within_limits(expressions.evaluate(self, node, name))
 
     def execute(self, body: list[ast.stmt]) -> None:
         for node in body:
-            with self.located(node):
+            with self.located(node), self.deeper():
+                self.grow(1)
                 statements.execute(self, node)
 
     def call(
         self, function: Value, arguments: list[Value], keywords: dict[str, Value] | None = None
     ) -> Value:
-        return calls.call(self, function, arguments, keywords or {})
+        return self.within_limits(calls.call(self, function, arguments, keywords or {}))
 
     def program(self) -> Program:
-        function = function_of(Static(self.captures.values[0], 0), None)
+        function = function_of(self, Static(self.captures.values[0], 0), None)
         self.frame = Frame(function, liveness_of(function.node), None)
         self.at = at = self.locate(function.node)
         self._receive_arguments()
@@ -65,6 +62,7 @@ class _Translator(Context):
         follow(self, body, straight(self, lambda: run_body(self)))
         if error := broken_snapshot(self):
             raise error
+        check_blocks(body)
         results = complete_returns(self)
         params = tuple(self.params[read] for read in sorted(self.params))
         return Program(
@@ -81,7 +79,7 @@ class _Translator(Context):
             name, is_starred = parameter.arg, parameter is node.args.vararg
             annotation = Annotation() if is_starred else annotations.get(name, Annotation())
             with self.located(parameter):
-                value = receive(self, position + 1, name, annotation)
+                value = self.within_limits(receive(self, position + 1, name, annotation))
                 self.frame.names[name] = conform(self, name, value, annotation)
         if self.options.threads:
             self._receive_grid(len(parameters(node)) + 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
+from functools import lru_cache
 
 from dslc.dsl.annotations import Annotation
 from dslc.dsl.arguments import conform
@@ -12,18 +13,30 @@ from dslc.dsl.captures import Step
 from dslc.dsl.context import Context, Frame, Label
 from dslc.dsl.flow import region, straight
 from dslc.dsl.liveness import Names, liveness_of, own_nodes
+from dslc.dsl.nesting import too_deep_in
 from dslc.dsl.normal_forms import normalized
 from dslc.dsl.objects import capture
 from dslc.dsl.refusals import refuse
 from dslc.dsl.returns import leave
-from dslc.dsl.source import Definition, find_definition
+from dslc.dsl.source import Definition, find_definition, locate
 from dslc.dsl.values import NONE, Function, Scalar, Static, Tuple, Value
-from dslc.ir.errors import Location
+from dslc.ir import limits
+from dslc.ir.errors import CompileError, Location
 from dslc.ir.nodes import Var
 
 
-def function_of(owner: Static, caller: Location | None) -> Function:
-    return Function(normalized(find_definition(owner.value, caller)), owner)
+def function_of(cx: Context, owner: Static, caller: Location | None) -> Function:
+    if owner.value not in cx.definitions:
+        cx.definitions[owner.value] = _definition_of(owner, caller)
+    return Function(cx.definitions[owner.value], owner)
+
+
+def _definition_of(owner: Static, caller: Location | None) -> Definition:
+    node = find_definition(owner.value, caller)
+    if deepest := too_deep_in(node):
+        raise limits.SYNTAX_DEPTH.refusal(locate(owner.value.__code__.co_filename, deepest, caller))
+    normal: Definition = normalized(node)
+    return normal
 
 
 def closure(cx: Context, node: Definition) -> Function:
@@ -48,6 +61,7 @@ def inline(
     """`annotations` are those of a kernel, which converts its arguments as it would if called alone."""
     if function.identity in cx.calls:
         raise cx.error(f"`{function.name}` calls itself, and a kernel cannot recurse", "write it as a loop")
+    limits.CALL_DEPTH.check(len(cx.calls), cx.at)
     names = {}
     for name, value in _bind(cx, function, arguments, keywords).items():
         try:
@@ -73,11 +87,9 @@ def run_body(cx: Context) -> None:
     if isinstance(node, ast.Lambda):
         with cx.located(node.body):
             raise leave(cx, cx.evaluate(node.body))
-    for inner in own_nodes(node.body):
-        # These change the whole function, even where they never run.
-        if isinstance(inner, ast.Yield | ast.YieldFrom | ast.Global | ast.Nonlocal):
-            with cx.located(inner):
-                raise refuse(cx, inner)
+    if inner := _first_declaration(node):
+        with cx.located(inner):
+            raise refuse(cx, inner)
     cx.execute(node.body)
     last = cx.locate(node.body[-1])
     outer, cx.at = cx.at, replace(last, end_column=last.column + 1)
@@ -87,13 +99,23 @@ def run_body(cx: Context) -> None:
         cx.at = outer
 
 
+@lru_cache(maxsize=256)
+def _first_declaration(function: ast.FunctionDef) -> ast.AST | None:
+    """These change the whole function, even where they never run."""
+    kinds = ast.Yield | ast.YieldFrom | ast.Global | ast.Nonlocal
+    return next((node for node in own_nodes(function.body) if isinstance(node, kinds)), None)
+
+
 def _bind(
     cx: Context, function: Function, arguments: list[Value], keywords: dict[str, Value]
 ) -> dict[str, Value]:
     spec = function.node.args
     positional = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
     by_keyword = [parameter.arg for parameter in (*spec.args, *spec.kwonlyargs)]
-    fix = f"its parameters are ({ast.unparse(spec)})"
+
+    def mismatch(problem: str) -> CompileError:
+        return cx.error(f"`{function.name}` {problem}", f"its parameters are ({ast.unparse(spec)})")
+
     if spec.kwarg:
         raise cx.error(
             f"a kernel cannot call `{function.name}`, which takes `**` parameters", "name each one"
@@ -102,18 +124,16 @@ def _bind(
     if spec.vararg:
         bound[spec.vararg.arg] = Tuple(tuple(arguments[len(positional) :]))
     elif len(arguments) > len(positional):
-        raise cx.error(
-            f"`{function.name}` takes {len(positional)} arguments, and is given {len(arguments)}", fix
-        )
+        raise mismatch(f"takes {len(positional)} arguments, and is given {len(arguments)}")
     for name, value in keywords.items():
         if name in bound or name not in by_keyword:
             problem = "two values for" if name in by_keyword else "the unknown keyword"
-            raise cx.error(f"`{function.name}` is given {problem} `{name}`", fix)
+            raise mismatch(f"is given {problem} `{name}`")
         bound[name] = value
     for name in dict.fromkeys((*positional, *by_keyword)):
         value_or_none = bound.get(name) or _default(cx, function, name, positional)
         if value_or_none is None:
-            raise cx.error(f"`{function.name}` is given no value for `{name}`", fix)
+            raise mismatch(f"is given no value for `{name}`")
         bound[name] = value_or_none
     return bound
 

@@ -25,7 +25,7 @@ from dslc.dsl.values import (
     Value,
     describe,
 )
-from dslc.ir import build
+from dslc.ir import build, limits
 from dslc.ir.build import op
 from dslc.ir.nodes import Const, Expr, Var
 
@@ -45,6 +45,7 @@ def make_grid(cx: Context, first: Value, /, *others: Value) -> Grid:
     if cx.options.threads:
         raise cx.error("a thread-level kernel cannot use `parallel`", "its threads are parallel: use `range`")
     axes = (first, *others)
+    limits.RANK.check(len(axes), cx.at)
     for axis in axes:
         if items_of(cx, axis) is not None:
             raise cx.error(
@@ -100,6 +101,7 @@ def series_of(cx: Context, value: Value) -> Series:
     items = items_of(cx, value)
     if items is None:
         raise cx.error(f"a kernel cannot iterate over {describe(value)}", "use a range, a tuple or an array")
+    cx.grow(len(items))
     return Series(Literal(len(items)), _item_getter(cx, items), limit=len(items))
 
 
@@ -115,7 +117,7 @@ def _item_getter(cx: Context, items: tuple[Value, ...]) -> Callable[[Number], Va
 
 
 def _kept(cx: Context, item: Value) -> Value:
-    if isinstance(item, Tuple):
+    if isinstance(item, Tuple) and item.has_scalars:
         return Tuple(tuple(_kept(cx, part) for part in item.items), item.fields)
     return shared(cx, item, "item") if isinstance(item, Scalar) else item
 
@@ -123,6 +125,7 @@ def _kept(cx: Context, item: Value) -> Value:
 def fixed_items(cx: Context, value: Value) -> tuple[Value, ...]:
     """The items of anything whose length is known at compile time."""
     if (items := items_of(cx, value)) is not None:
+        cx.grow(len(items))
         return items
     series = series_of(cx, value)
     if not isinstance(series.length, Literal):
@@ -130,6 +133,8 @@ def fixed_items(cx: Context, value: Value) -> tuple[Value, ...]:
             f"the length of {describe(value)} is not known until the kernel runs",
             "index its items one by one, or fix its length with `assert len(x) == 3`",
         )
+    limits.TUPLE_ITEMS.check(int(series.length.value), cx.at)
+    cx.grow(max(int(series.length.value), 0))
     return tuple(series.item(Literal(n)) for n in range(int(series.length.value)))
 
 
@@ -157,7 +162,8 @@ def _enumerate(cx: Context, iterable: Value, start: Value | None = None) -> Seri
 
     def item(position: Number) -> Value:
         count = position if first == Literal(0) else binary(cx, "add", position, first)
-        return Tuple((count, series.item(position)))
+        with cx.deeper():
+            return cx.within_limits(Tuple((count, series.item(position))))
 
     return Series(series.length, item, series.limit)
 
@@ -171,7 +177,13 @@ def _zip(cx: Context, first: Value, /, *others: Value, strict: Value | None = No
             cx.require(op("eq", *pair), "ValueError", "zip() arguments have the lengths {} and {}", *pair)
     shortest = shared(cx, reduce(lambda a, b: extreme(cx, "min", a, b), lengths), "length")
     limit = min((column.limit for column in columns if column.limit is not None), default=None)
-    return Series(shortest, lambda position: Tuple(tuple(column.item(position) for column in columns)), limit)
+
+    def item(position: Number) -> Value:
+        cx.grow(len(columns))
+        with cx.deeper():
+            return cx.within_limits(Tuple(tuple(column.item(position) for column in columns)))
+
+    return Series(shortest, item, limit)
 
 
 def _reversed(cx: Context, sequence: Value, /) -> Series:

@@ -9,14 +9,16 @@ from functools import lru_cache
 from dslc.dsl.source import Definition
 
 Names = frozenset[str]
+_FLOW = ast.If | ast.While | ast.For | ast.Break | ast.Continue | ast.Return | ast.Raise
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Every node in source order, except those inside nested functions."""
-    for node in nodes:
-        yield node
+    pending = list(nodes)[::-1]
+    while pending:
+        yield (node := pending.pop())
         if not isinstance(node, Definition):
-            yield from own_nodes(ast.iter_child_nodes(node))
+            pending += list(ast.iter_child_nodes(node))[::-1]
 
 
 def bindings(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, ast.AST]]:
@@ -52,7 +54,7 @@ def names_read(node: ast.AST) -> Names:
 
 
 class Liveness:
-    """The names live `after` each statement, and at the `head` of each loop.
+    """The names live `after` each branch and loop, and at the `head` of each loop.
 
     It only guides which variables are joined and carried. A name that it misses, such as one
     that a closure passed around reads late, is left unset, so that the read is an error.
@@ -63,16 +65,24 @@ class Liveness:
         self.after: dict[ast.stmt, Names] = {}
         self.head: dict[ast.stmt, Names] = {}
         body = function.body if isinstance(function, ast.FunctionDef) else []
+        self._exposed: dict[ast.stmt, Names] = {}  # what each loop's body may read before it sets it
         self._closures = _closure_reads(body)
         self._block(body, Names(), Names(), Names())
 
     def _block(self, body: list[ast.stmt], live: Names, on_break: Names, on_continue: Names) -> Names:
+        running = set(live)  # changed in place, since a long block may have thousands of live names
         for stmt in reversed(body):
-            self.after[stmt] = live
-            live = self._statement(stmt, live, on_break, on_continue)
-        return live
+            if isinstance(stmt, _FLOW):
+                self.after[stmt] = Names(running)
+                running = set(self._flow(stmt, self.after[stmt], on_break, on_continue))
+            elif isinstance(stmt, ast.AugAssign) and isinstance(stmt.target, ast.Name):
+                running |= {stmt.target.id} | self._reads(stmt)
+            elif not isinstance(stmt, ast.AnnAssign) or stmt.value:
+                running.difference_update(assigned([stmt]))
+                running |= self._reads(stmt)
+        return Names(running)
 
-    def _statement(self, stmt: ast.stmt, live: Names, on_break: Names, on_continue: Names) -> Names:
+    def _flow(self, stmt: ast.stmt, live: Names, on_break: Names, on_continue: Names) -> Names:
         match stmt:
             case ast.If(test, body, orelse):
                 branches = (self._block(branch, live, on_break, on_continue) for branch in (body, orelse))
@@ -86,20 +96,16 @@ class Liveness:
                 return on_break
             case ast.Continue():
                 return on_continue
-            case ast.Return() | ast.Raise():
-                return self._reads(stmt)
-            case ast.AugAssign(ast.Name(name)):
-                return live | {name} | self._reads(stmt)
-            case ast.AnnAssign(value=None):
-                return live
-        return live.difference(assigned([stmt])) | self._reads(stmt)
+        return self._reads(stmt)
 
     def _loop(
         self, loop: ast.stmt, body: list[ast.stmt], head: Names, after: Names, targets: list[str]
     ) -> Names:
         # The first walk finds what the body reads; the second records it for the statements inside.
-        for _ in range(2):
-            head |= self._block(body, head, after, head).difference(targets)
+        if loop not in self._exposed:
+            self._exposed[loop] = self._block(body, Names(), Names(), Names()).difference(targets)
+        head |= self._exposed[loop]
+        self._block(body, head, after, head)
         self.head[loop] = head
         return head
 

@@ -30,6 +30,7 @@ from dslc.dsl.liveness import names_read, own_nodes
 from dslc.dsl.operators import compare
 from dslc.dsl.promotion import PYTHON_INT, Type
 from dslc.dsl.values import Literal, Number, Range, Scalar, Series, Value
+from dslc.ir import limits
 from dslc.ir.build import TRUE, const
 from dslc.ir.nodes import Block, Break, Const, Continue, Expr, For, Stmt, Var, While
 from dslc.ir.types import I64
@@ -118,6 +119,7 @@ def leave_iteration(cx: Context, *, goes_on: bool) -> DeadEnd:
 @contextmanager
 def _within(cx: Context, exit: Loop | tuple[Label, Label], homes: dict[str, Var]) -> Iterator[None]:
     frame, depth = cx.frame, len(cx.loops)
+    limits.LOOP_DEPTH.check(depth + isinstance(exit, Loop), cx.at)
     outer_homes, frame.homes = frame.homes, homes
     frame.exits.append(exit)
     cx.loops += [exit] if isinstance(exit, Loop) else []

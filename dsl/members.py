@@ -116,6 +116,7 @@ def subscript(cx: Context, base: Value, index: Value, spelling: str, name: str |
                 f"{describe(base)} cannot take an index that is not known until the kernel runs",
                 "index an array, or a tuple of numbers",
             ) from None
+        cx.grow(len(items))
         return _pick(cx, items, cx.share(_position(cx, index, Literal(len(items)), spelling), "position"), 0)
     if isinstance(base, Static) and not isinstance(key, slice):
         plain = key.item() if isinstance(key, np.generic) else key

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from dslc.dsl.context import Context
 from dslc.dsl.conversions import as_number, rounded, shared
+from dslc.dsl.formats import Formatter
 from dslc.dsl.objects import NotConstant, python_object
 from dslc.dsl.promotion import PYTHON_FLOAT
 from dslc.dsl.values import NONE, ArrayValue, Number, Scalar, Static, Text, Tuple, Value, describe
-from dslc.ir import ops
+from dslc.ir import limits, ops
 from dslc.ir.artifact import Message
 from dslc.ir.build import FALSE, cast
 from dslc.ir.nodes import Check, Expr, Print
@@ -51,8 +52,8 @@ def field(cx: Context, value: Value, conversion: str = "", spec: str = "") -> Te
 
 def _format(cx: Context, template: str, thing: object) -> str:
     try:
-        return template.format(thing)
-    except (ValueError, TypeError, LookupError) as error:
+        return Formatter(cx).format(template, thing)
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
         raise cx.error(f"this format does not suit its value: {error}", "change or drop the format") from None
 
 
@@ -80,6 +81,7 @@ def print_values(
     separator = " " if sep == NONE else string(cx, sep, "`sep`")
     ending = "\n" if end == NONE else string(cx, end, "`end`")
     line = concatenate([field(cx, value, "s") for value in values], separator)
+    limits.TEXT_LENGTH.check(len(line.template), cx.at)
     cx.emit(Print(*_message(concatenate([line, Text(escape(ending), ())]), None)))
     return NONE
 

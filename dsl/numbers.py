@@ -17,7 +17,7 @@ from dslc.dsl.objects import NotConstant, python_object, truth
 from dslc.dsl.operators import extreme, unary
 from dslc.dsl.promotion import PYTHON_BOOL, PYTHON_FLOAT, PYTHON_INT, Type
 from dslc.dsl.values import NONE, ArrayValue, Literal, Number, Range, Scalar, Static, Tuple, Value, describe
-from dslc.ir import ops
+from dslc.ir import limits, ops
 from dslc.ir.build import cast, op
 from dslc.ir.types import F64, I64, DType
 
@@ -86,6 +86,8 @@ def round_to(cx: Context, number: Number, ndigits: Value) -> Value:
             "the number of digits must be a constant integer", "write it out, or annotate it Const[int]"
         )
     digits = ndigits.value
+    if not number.type.dtype.is_float:
+        limits.INTEGER_BITS.check(-3 * digits, cx.at)  # of the power of ten
     if isinstance(number, Literal):
         return Literal(round(number.value, digits))
     if not number.type.dtype.is_float:

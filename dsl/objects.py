@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import types
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from dslc.dsl.values import (
     Value,
     describe,
 )
-from dslc.ir import ops
+from dslc.ir import limits, ops
 from dslc.ir.arrays import ARRAY_TYPES
 from dslc.ir.build import cast, const
 from dslc.ir.nodes import Array, Const, Expr, Op, Param, Var
@@ -65,8 +66,9 @@ def value_of(cx: Context, thing: Any, read: int | None = None, name: str = "") -
     if isinstance(thing, bool):
         return Literal(thing)
     if isinstance(thing, int | float):
-        return Literal(int(thing) if isinstance(thing, int) else float(thing))
+        return cx.within_limits(Literal(int(thing) if isinstance(thing, int) else float(thing)))
     if isinstance(thing, range):
+        limits.INTEGER_BITS.check(max(map(abs, (thing.start, thing.stop, thing.step))).bit_length(), cx.at)
         return Range(Literal(thing.start), Literal(thing.stop), Literal(thing.step))
     if isinstance(thing, slice):
         return Slice(*(value_of(cx, part) for part in (thing.start, thing.stop, thing.step)))
@@ -86,7 +88,7 @@ def array_of(cx: Context, read: int, name: str) -> ArrayValue | Record:
         field = array_of(cx, cx.captures.read(Step.ITEM, read, first), f"{name}_{first}")
         return Record(name, read, field.shape[: array.ndim])
     if read not in cx.params:
-        cx.params[read] = _array_param(cx, read, name)
+        cx.add_param(_array_param(cx, read, name))
     param = cx.params[read]
     assert isinstance(param.symbol, Array)
     return ArrayValue(param.symbol, param.shape, param.symbol.dtype, frozenset([Memory(read)]))
@@ -99,6 +101,7 @@ def _array_param(cx: Context, read: int, name: str) -> Param:
         raise TypeError(f"`{name}` has a foreign byte order: pass {remedy}")
     if array.dtype.name not in BY_NUMPY_NAME:
         raise TypeError(f"`{name}` has elements of type {array.dtype}: pass an array of {ELEMENT_TYPES}")
+    limits.RANK.check(array.ndim, cx.at)
     cx.captures.pass_at_runtime(read)
     axes = range(array.ndim)
     shape = tuple(Var(f"{name}_len" if array.ndim == 1 else f"{name}_shape{axis}", I64) for axis in axes)
@@ -113,8 +116,19 @@ def items_of(cx: Context, value: Value, name: str = "item") -> tuple[Value, ...]
     if isinstance(value, Tuple):
         return value.items
     if isinstance(value, Static) and isinstance(value.value, tuple | list):
+        check_tuple(cx, value.value, value.read)
         return tuple(capture(cx, Step.ITEM, value, n, f"{name}{n}") for n in range(len(value.value)))
     return None
+
+
+def check_tuple(cx: Context, items: Sized, read: int | None) -> None:
+    """Before the items of a captured tuple or list are read. A list may even hold itself."""
+    limits.TUPLE_ITEMS.check(len(items), cx.at)
+    cx.grow(len(items))
+    depth = 1
+    while read is not None and cx.captures.reads[read].step is Step.ITEM:
+        read, depth = cx.captures.reads[read].parent, depth + 1
+    limits.TUPLE_DEPTH.check(depth, cx.at)
 
 
 def python_object(cx: Context, value: Value) -> Any:
@@ -145,7 +159,7 @@ def dtype_of(cx: Context, value: Value) -> DType:
         return I64
     try:
         dtype = np.dtype(python_object(cx, value))
-    except (NotConstant, TypeError):
+    except (NotConstant, TypeError, ValueError, OverflowError, SyntaxError):  # NumPy parses strings
         raise cx.error(f"{describe(value)} is not an element type", f"use {ELEMENT_TYPES}") from None
     if dtype.name not in BY_NUMPY_NAME or not dtype.isnative:
         raise cx.error(f"a kernel cannot make values of type {dtype}", f"use {ELEMENT_TYPES}")

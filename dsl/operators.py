@@ -13,7 +13,7 @@ from dslc.dsl.context import Context
 from dslc.dsl.conversions import convert, expression, joined, operand, promoted, rounded, shared
 from dslc.dsl.promotion import PYTHON_BOOL, PYTHON_FLOAT, PYTHON_INT, Type, promote
 from dslc.dsl.values import Literal, Number
-from dslc.ir import types
+from dslc.ir import limits, types
 from dslc.ir.build import cast, const, op
 from dslc.ir.nodes import Const, Expr
 from dslc.ir.types import BOOL, F64, I8, I64, U8, U64
@@ -54,7 +54,6 @@ MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "l
 
 _BITWISE = ("and", "or", "xor")
 _EXACT_IN_F64 = 1 << 53
-_LARGEST_FOLDED_EXPONENT = 4096  # beyond it an exact integer fits no type, and may not fit in memory
 
 
 def result_type(cx: Context, name: str, left: Number, right: Number) -> Type:
@@ -85,7 +84,7 @@ def operation_in(name: str, type: Type) -> str:
 
 def binary(cx: Context, name: str, left: Number, right: Number, *, as_ufunc: bool = False) -> Number:
     type = result_type(cx, name, left, right)
-    if isinstance(left, Literal) and isinstance(right, Literal) and (folded := _fold(name, left, right)):
+    if isinstance(left, Literal) and isinstance(right, Literal) and (folded := _fold(cx, name, left, right)):
         return folded
     if name == "pow" and as_ufunc and right == Literal(0.5) and type.dtype.is_float:  # NumPy's short cut
         return cx.number(op("sqrt", operand(cx, left, type)), type)
@@ -103,15 +102,18 @@ def binary(cx: Context, name: str, left: Number, right: Number, *, as_ufunc: boo
     return cx.number(op(operation_in(name, type), operand(cx, left, type), operand(cx, right, type)), type)
 
 
-def _fold(name: str, left: Literal, right: Literal) -> Literal | None:
+def _fold(cx: Context, name: str, left: Literal, right: Literal) -> Literal | None:
     """Python's own result, unless it is an error or complex: those follow the run-time rules."""
-    is_integer = isinstance(left.value, int) and isinstance(right.value, int)
-    if name in ("pow", "shl") and is_integer and right.value > _LARGEST_FOLDED_EXPONENT:
-        return None
+    if isinstance(left.value, int) and isinstance(right.value, int) and left.value:
+        bits = left.value.bit_length()
+        at_least = {"pow": (bits - 1) * right.value, "shl": bits + right.value}.get(name, 0)
+        limits.INTEGER_BITS.check(at_least, cx.at)
     try:
         result = BY_NAME[name].python(left.value, right.value)
     except (ArithmeticError, ValueError):
         return None
+    if isinstance(result, int):
+        limits.INTEGER_BITS.check(result.bit_length(), cx.at)
     return None if isinstance(result, complex) else Literal(result)
 
 

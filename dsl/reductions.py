@@ -92,7 +92,7 @@ def _accumulate(cx: Context, form: UpdateForm, variable: Reducing) -> bool:
         if cx.held(term.type) != variable.var.dtype:
             continue  # the loop is translated again, with a wider variable
         variable.operations.append(operation)
-        if len(set(variable.operations)) > 1:
+        if operation != variable.operations[0]:
             raise cx.error(
                 f"`{variable.var.name}` is reduced in two different ways, so its value depends on the order",
                 "give each reduction a variable of its own, or loop over `range`",

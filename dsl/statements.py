@@ -108,7 +108,8 @@ def _if(cx: Context, node: ast.If) -> None:
             return straight(cx, lambda: cx.execute(node.body))()
         if len(rest) == 1 and reductions.reduce(cx, ast.If(rest[0], node.body, [])):
             return otherwise()
-        return decide(rest[0], rest[1:])
+        with cx.deeper():
+            return decide(rest[0], rest[1:])
 
     first = condition(cx, tests[0])
     start = fork(cx, assigned([node]))

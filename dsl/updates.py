@@ -64,7 +64,8 @@ def _operator(operator: ast.operator) -> str | None:
 
 
 def _same(first: ast.expr, second: ast.expr) -> bool:
-    return ast.unparse(_whole(first)) == ast.unparse(_whole(second))
+    first, second = _whole(first), _whole(second)
+    return type(first) is type(second) and ast.unparse(first) == ast.unparse(second)
 
 
 def _whole(node: ast.expr) -> ast.expr:

@@ -81,6 +81,16 @@ class Tuple:
 
     items: tuple[Value, ...]
     fields: tuple[str, ...] = ()
+    count: int = field(init=False, compare=False)  # of its items at any depth
+    depth: int = field(init=False, compare=False)
+    has_scalars: bool = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        inner = [item for item in self.items if isinstance(item, Tuple)]
+        has_scalars = any(item.has_scalars for item in inner) or Scalar in map(type, self.items)
+        object.__setattr__(self, "count", len(self.items) + sum(item.count for item in inner))
+        object.__setattr__(self, "depth", 1 + max((item.depth for item in inner), default=0))
+        object.__setattr__(self, "has_scalars", has_scalars)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from lark import Token, Tree
 
-from dslc.ir import nodes, syntax
+from dslc.ir import limits, nodes, syntax
 from dslc.ir.artifact import Message
 from dslc.ir.errors import Location
 from dslc.ir.nodes import Array, Block, Const, Expr, Stmt, Symbol, Var
@@ -44,6 +44,7 @@ class StatementReader(ExpressionReader):
 
     def new_array(self, label: Token, array_type: Syntax) -> Array:
         (*qualifiers, dtype), extents = map(parts, parts(array_type))
+        limits.RANK.check(len(extents), self.location(label))
         kind = ArrayType(self.dtype(dtype, dtype), len(extents))
         layouts, spaces = {item.value: item for item in Layout}, {item.value: item for item in Space}
         for word in qualifiers:

@@ -9,27 +9,29 @@ from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
-from dslc.ir import nodes, syntax
+from dslc.ir import limits, nodes, syntax
 from dslc.ir.artifact import Remark, Result, Results
 from dslc.ir.errors import CompileError, Location
 from dslc.ir.nodes import Array, Guard, Kernel, Level, Param, Program, Symbol, Var
 from dslc.ir.options import Options
 from dslc.ir.parse_expressions import Syntax, parts
 from dslc.ir.parse_statements import S, StatementReader
+from dslc.ir.stack import deep_stack
 from dslc.ir.types import I64
 from dslc.ir.verify import InvalidIR, verify
 
+_NESTING = ("block", "infix", "prefix", "call", "element", "tuple_result")
 _VERSION_LINE = re.compile(r"(?:\s|#[^\n]*\n)*+version[ \t]+([^\s;#]+)")
 
 
+@deep_stack()
 def parse_program(text: str, file: str | None = None) -> Program:
     """A verified program, or a `CompileError` that points into the text, which came from `file`."""
     file = file or f"<ir {zlib.crc32(text.encode(errors='replace')):08x}>"
     try:
+        _check_length(text, file)
         _check_version(text, file)
         return _ProgramReader(file).read(_parse(text, file))
-    except RecursionError:
-        raise CompileError(f"the IR in {file} nests too deeply") from None
     except CompileError:
         # The error shows its line from here, whether or not the text is on disk.
         linecache.cache[file] = len(text), None, [f"{line}\n" for line in text.split("\n")], file
@@ -39,6 +41,11 @@ def parse_program(text: str, file: str | None = None) -> Program:
 @cache
 def _grammar() -> Lark:
     return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", propagate_positions=True)
+
+
+def _check_length(text: str, file: str) -> None:
+    if len(text) > limits.IR_LENGTH.most:
+        raise limits.IR_LENGTH.refusal(Location(file, text.count("\n", 0, limits.IR_LENGTH.most) + 1))
 
 
 def _check_version(text: str, file: str) -> None:
@@ -72,6 +79,7 @@ class _ProgramReader(StatementReader):
         return super().define(label, symbol)
 
     def read(self, tree: Syntax) -> Program:
+        self._check_depth(tree)
         _, options, main, *rest = parts(tree)
         program = replace(
             self._program(*parts(main)),
@@ -84,6 +92,16 @@ class _ProgramReader(StatementReader):
         except InvalidIR as invalid:
             raise self.error(invalid.cause, self.origins[id(invalid.node)]) from None
         return program
+
+    def _check_depth(self, root: Syntax) -> None:
+        """The parser needs no recursion, but all that follows it does."""
+        pending = [(root, 0)]
+        while pending:
+            tree, depth = pending.pop()
+            depth += tree.data in _NESTING
+            if depth + (len(parts(tree)) if tree.data == "position" else 0) > limits.IR_DEPTH.most:
+                raise limits.IR_DEPTH.refusal(self.location(tree))
+            pending += ((child, depth) for child in parts(tree) if isinstance(child, Tree))
 
     def _program(
         self,

@@ -14,6 +14,7 @@ from dslc.ir.errors import Location
 from dslc.ir.nodes import Array, Block, Const, Expr, Op, Program, Stmt, Symbol, Var
 from dslc.ir.ops import OPS, Gives, convert
 from dslc.ir.options import Options
+from dslc.ir.stack import deep_stack
 from dslc.ir.typecheck import peers
 from dslc.ir.types import BOOL, F32, I64, DType, Layout, Space
 from dslc.ir.visit import blocks
@@ -22,6 +23,7 @@ _INDENT = "  "
 _WIDTH = 110  # a longer header gets a line for each parameter
 
 
+@deep_stack()
 def print_program(program: Program, *, positions: bool = False) -> str:
     return "".join(f"{line}\n" for line in Printer(positions).program(program))
 

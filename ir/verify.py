@@ -10,6 +10,7 @@ from dslc.ir.errors import Error
 from dslc.ir.nodes import Array, Block, Expr, Guard, Kernel, Level, Param, Program, Stmt, Symbol, Var
 from dslc.ir.ops import REDUCTIONS
 from dslc.ir.printer import Printer
+from dslc.ir.stack import deep_stack
 from dslc.ir.typecheck import (
     Violation,
     check_access,
@@ -49,6 +50,7 @@ class InvalidIR(Error):
         return f"invalid IR: {self.cause}\n  in: {Printer().statement(self.node)}{source}"
 
 
+@deep_stack()
 def verify(program: Program) -> None:
     """Raises `InvalidIR` for the first broken rule."""
     everywhere: set[Symbol] = set()

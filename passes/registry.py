@@ -7,10 +7,12 @@ from pathlib import Path
 
 from dslc.ir.hardware import Hardware
 from dslc.ir.nodes import Program
+from dslc.ir.stack import deep_stack
 
 Pass = Callable[[Program, Hardware], Program]
 
 
+@deep_stack()
 def run(program: Program, hardware: Hardware, passes: Iterable[Pass]) -> Program:
     """Applies `passes` in order. With `DSLC_VERIFY=1` in the environment, verifies each one's result."""
     verifying = os.environ.get("DSLC_VERIFY") == "1"

@@ -3,9 +3,11 @@
 from dslc.ir import visit
 from dslc.ir.errors import CompileError, Location
 from dslc.ir.hardware import Gpu, Hardware
+from dslc.ir.limits import LAUNCH_BYTES
 from dslc.ir.nodes import Alloc, Array, Block, Const, Kernel, Program, Stmt
 from dslc.ir.types import F64, Space
 
+_POINTER = 8  # bytes
 _OWN_BUFFERS = 2  # one for the scalars, and one for the record of errors and prints
 
 
@@ -17,6 +19,7 @@ def limits(program: Program, hardware: Hardware) -> Program:
             _refuse_f64(kernel.body, hardware, at)
         _refuse_shared_memory(kernel, hardware, at)
         _refuse_buffers(kernel, hardware, at)
+        LAUNCH_BYTES.check(_argument_bytes(kernel), at)
     return program
 
 
@@ -52,6 +55,14 @@ def _refuse_shared_memory(kernel: Kernel, gpu: Gpu, at: Location | None) -> None
             at,
             f"use smaller shared arrays, fewer reductions, or a block that is a multiple of {gpu.warp_size}",
         )
+
+
+def _argument_bytes(kernel: Kernel) -> int:
+    """Each is aligned to its size, and the record's pointer may come last."""
+    total = 0
+    for size in (*(_POINTER if isinstance(p, Array) else p.dtype.size for p in kernel.params), _POINTER):
+        total += -total % size + size
+    return total
 
 
 def _refuse_buffers(kernel: Kernel, gpu: Gpu, at: Location | None) -> None:

@@ -71,7 +71,7 @@ def test_an_unknown_version_is_refused_whatever_follows():
         ("tile f() { launch k[]() }\nkernel k() {}", "one to three extents"),
         ("tile f() { launch k[1]() }\nkernel k(a: f32) {}", "takes 1 arguments, not 0"),
         ("tile f() { launch k[1](2) }\nkernel k(a: f32) {}", "the argument for `a` has the wrong type"),
-        ("logical f() { let a = " + "-" * 5000 + "1 }", "nests too deeply"),
+        ("logical f() { let a = " + "-" * 5000 + "1 }", "nests more than 500 deep"),
     ],
     ids=lambda value: value[:40],
 )

@@ -9,7 +9,7 @@ from dslc.passes.effects import Aliases
 
 def writable(program: Program, body: Block) -> set[Array]:
     """The arrays that `body` writes, or hands on to a name through which they could be written."""
-    kernels = {kernel.name: kernel for kernel in program.kernels}
+    kernels: dict[str, Kernel] = {}
     arrays: set[Array] = set()
     for stmt in walk(body):
         match stmt:
@@ -18,15 +18,16 @@ def writable(program: Program, body: Block) -> set[Array]:
             case Bind(_, sources):
                 arrays.update(sources)
             case Launch(name, _, args):
+                kernels = kernels or {kernel.name: kernel for kernel in program.kernels}
                 inside = writable(program, kernels[name].body)
                 passed = zip(kernels[name].params, args, strict=True)
                 arrays.update(arg for param, arg in passed if isinstance(arg, Array) and param in inside)
     return arrays
 
 
-def unaliased(program: Program, kernel: Kernel) -> set[Array]:
+def unaliased(program: Program, aliases: Aliases, kernel: Kernel) -> set[Array]:
     """The kernel's arrays that overlap no other, where either of the two is written."""
-    return unaliased_among(Aliases(program), kernel.params, writable(program, kernel.body))
+    return unaliased_among(aliases, kernel.params, writable(program, kernel.body))
 
 
 def unaliased_among(aliases: Aliases, params: Iterable[Symbol], written: set[Array]) -> set[Array]:

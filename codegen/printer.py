@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
@@ -39,6 +40,8 @@ from dslc.ir.visit import mentioned, subexpressions, walk
 _INDENT = "  "
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 
+_MOST_ALIKE = 256
+
 
 class Printer:
     """Collects `lines`. Declare the parameters, then print the body:
@@ -60,6 +63,7 @@ class Printer:
         self.used = {symbol for stmt in walk(body) for symbol in mentioned(stmt)}
         self._returns = returns
         self._depth = 0
+        self._hints: Counter[str] = Counter()
         self._names = Names(dialect.is_reserved, taken)
         self._symbols: dict[Symbol, str] = {}
         self._users_names = frozenset(symbol.name for symbol in self.used if not _is_temporary(symbol))
@@ -68,12 +72,17 @@ class Printer:
 
     def fresh(self, hint: str) -> str:
         """A name of our own, in the current scope."""
-        return self._names.fresh(hint, avoid=self._users_names)
+        return self._names.fresh(self._spread(hint), avoid=self._users_names)
+
+    def _spread(self, hint: str) -> str:
+        """The search for a free number starts at 2 each time, so a very common name brings its own."""
+        self._hints[hint] += 1
+        return hint if self._hints[hint] <= _MOST_ALIKE else f"{hint}_{self._hints[hint]}"
 
     def declare(self, symbol: Symbol, hint: str = "") -> str:
         """Names `symbol` until the current scope ends."""
         is_ours = hint or _is_temporary(symbol)
-        name = self.fresh(hint or symbol.name) if is_ours else self._names.fresh(symbol.name)
+        name = self.fresh(hint or symbol.name) if is_ours else self._names.fresh(self._spread(symbol.name))
         self._symbols[symbol] = name
         return name
 

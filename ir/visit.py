@@ -31,6 +31,7 @@ from dslc.ir.nodes import (
 )
 
 S = TypeVar("S", bound=Stmt)
+_LONGEST_DEFINITION = 1024  # in nodes
 _LEAVES = (Var, Const)
 _EXPRESSIONS = (*_LEAVES, Op, Load, Address)
 
@@ -173,8 +174,21 @@ def defined(stmt: Stmt) -> tuple[Symbol, ...]:
 
 
 def definitions(block: Block) -> dict[Expr, Expr]:
-    """The value of each immutable variable that `block` defines, at any depth."""
-    return {stmt.var: stmt.value for stmt in walk(block) if isinstance(stmt, Let) and not stmt.var.mutable}
+    """The value of each immutable variable that `block` defines, at any depth, for a pass to look through.
+
+    One that is very long when written out in full is left out: `a = a * a + a` triples with each line.
+    """
+    values: dict[Expr, Expr] = {}
+    sizes: dict[Expr, int] = {}
+    for stmt in walk(block):
+        if isinstance(stmt, Let) and not stmt.var.mutable:
+            size = sum(
+                1 + (sizes.get(part, 0) if isinstance(part, Var) else 0)
+                for part in subexpressions(stmt.value)
+            )
+            if size <= _LONGEST_DEFINITION:
+                values[stmt.var], sizes[stmt.var] = stmt.value, size
+    return values
 
 
 def mentioned(stmt: Stmt) -> Iterator[Symbol]:

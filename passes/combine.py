@@ -16,7 +16,7 @@ from dslc.ir.nodes import Accumulate, Block, Let, Load, Parallel, Program, Stmt,
 from dslc.passes.dependence import sole_update
 from dslc.passes.effects import Aliases
 from dslc.passes.expressions import hint
-from dslc.passes.promote import is_fixed
+from dslc.passes.promote import changing_in, is_fixed
 from dslc.passes.ranges import Ranges
 from dslc.passes.updates import has_partial_results
 
@@ -28,13 +28,14 @@ def combine(program: Program, hardware: Hardware) -> Program:
 
     def combinable(loop: Parallel) -> dict[Load, str]:
         found = {Load(s.array, s.indices): s for s in visit.walk(loop.body) if isinstance(s, Update)}
-        return {
-            element: update.op
-            for element, update in found.items()
-            if is_fixed(element, loop) and ranges.load_is_safe(element)
-            if sole_update(loop.body, update.array, aliases)
-            if has_partial_results(loop, update.array, program)
+        changing = changing_in(loop) if found else set()
+        safe = {e: update for e, update in found.items() if is_fixed(e, changing) and ranges.load_is_safe(e)}
+        arrays = {
+            array
+            for array in {element.array for element in safe}
+            if sole_update(loop.body, array, aliases) and has_partial_results(loop, array, program)
         }
+        return {element: update.op for element, update in safe.items() if element.array in arrays}
 
     def rule(stmt: Stmt) -> Block:
         if not isinstance(stmt, Parallel):

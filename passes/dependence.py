@@ -1,6 +1,7 @@
 """Whether the iterations of a parallel loop can meet in memory, and an error where they provably do."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from dslc.ir import visit
@@ -33,6 +34,8 @@ from dslc.passes.facts import is_tracked
 from dslc.passes.polynomial import Polynomial
 from dslc.passes.prover import FIRST_VARYING
 from dslc.passes.ranges import Flow, Ranges, axes
+
+_MOST_SIGHTINGS = 64  # of one array: each access is compared with so many before it
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,14 +87,13 @@ class Independence:
         for access in accesses(loop.body):
             if access.writes and not self._aliases.roots(access.array) <= inside:
                 writes.setdefault(access.array, []).append(access)
+        names = Counter(root for array in writes for root in self._aliases.roots(array))
         # An array that is bound inside the loop may name other memory in each iteration.
         return [
             array
             for array, group in writes.items()
             if array in inside
-            or any(
-                self._aliases.roots(array) & self._aliases.roots(other) for other in writes.keys() - {array}
-            )
+            or any(names[root] > 1 for root in self._aliases.roots(array))
             or not self.keep_apart(loop.vars, group)
         ]
 
@@ -106,6 +108,7 @@ class Independence:
         facts = self.ranges.facts
         number = facts.value(var).last
         lows = [facts.least(index, below=number + 1) for index in indices]
+        indices = extremes_first(indices)
         for low in dict.fromkeys(low for low in lows if low is not None):
             width, _ = low.split(number)
             if width.last == number:
@@ -114,6 +117,12 @@ class Independence:
             if all(facts.proves(index - low) and facts.proves(low + width - 1 - index) for index in indices):
                 return True
         return False
+
+
+def extremes_first(indices: Sequence[Polynomial]) -> tuple[Polynomial, ...]:
+    """If any lies outside a window, the least or the greatest is likely to."""
+    extremes = (pick(indices, key=lambda index: index.offset) for pick in (min, max))
+    return tuple(dict.fromkeys((*extremes, *indices)))
 
 
 def dependence(program: Program, hardware: Hardware) -> Program:
@@ -212,7 +221,7 @@ class _Dependences(Flow):
                 read = other if access.writes else here
                 raise _error(access.array, read.access.stmt.at)
         if all((other.indices, other.access.writes) != (indices, access.writes) for other in earlier):
-            earlier.append(here)
+            earlier[:] = [*earlier[1 - _MOST_SIGHTINGS :], here]
 
     def _refuse_shared_scratch(self, here: _Sighting) -> None:
         """Every iteration writes and reads the same elements, even if in separate inner loops."""

@@ -135,6 +135,7 @@ class Aliases:
         self._sources: dict[Array, set[Array]] = defaultdict(set)
         self._allocated: set[Array] = set()
         self._roots: dict[Array, frozenset[Array]] = {}
+        self._groups: dict[Array, list[Array | None]] = {}
         self._apart = {
             frozenset((guard.first, guard.second))
             for guard in program.guards
@@ -168,6 +169,14 @@ class Aliases:
                 pending += new
             self._roots[array] = frozenset(a for a in reached if a in self._given or a not in self._sources)
         return self._roots[array]
+
+    def groups(self, array: Array) -> list[Array | None]:
+        """Arrays that may alias have one in common: an allocation, or None for all other memory."""
+        if array not in self._groups:
+            roots = self.roots(array)
+            is_other = not roots or not roots <= self._allocated
+            self._groups[array] = [*(roots & self._allocated), *[None] * is_other]
+        return self._groups[array]
 
     def may_alias(self, first: Array, second: Array) -> bool:
         return first is second or any(
@@ -208,19 +217,32 @@ class Versions:
         self._aliases = aliases
         self._clock = count()
         self._variables: dict[Var, int] = defaultdict(self._clock.__next__)
-        self._arrays: dict[Array, int] = defaultdict(self._clock.__next__)
+        self._arrays: dict[Array, int] = {}
+        self._by_group: dict[Array | None, set[Array]] = defaultdict(set)  # the same arrays
 
     def of(self, expr: Expr) -> tuple[int, ...]:
         """Equal at two places only if nothing that `expr` reads has changed in between."""
         return tuple(
-            self._arrays[symbol] if isinstance(symbol, Array) else self._variables[symbol]
+            self._of_array(symbol) if isinstance(symbol, Array) else self._variables[symbol]
             for symbol in symbols(expr)
             if isinstance(symbol, Array) or symbol.mutable
         )
 
+    def _of_array(self, array: Array) -> int:
+        if array not in self._arrays:
+            self._arrays[array] = next(self._clock)
+            for group in self._aliases.groups(array):
+                self._by_group[group].add(array)
+        return self._arrays[array]
+
     def advance(self, effects: Effects) -> None:
         for var in effects.assigns:
             self._variables.pop(var, None)
-        if effects.writes or effects.binds or effects.synchronizes:
-            for array in [array for array in self._arrays if self._aliases.changes(effects, array)]:
-                del self._arrays[array]
+        stale = set(self._arrays) if effects.synchronizes else effects.binds & self._arrays.keys()
+        for written in effects.writes:
+            rivals = (array for group in self._aliases.groups(written) for array in self._by_group[group])
+            stale.update(array for array in rivals if self._aliases.may_alias(array, written))
+        for array in stale:
+            del self._arrays[array]
+            for group in self._aliases.groups(array):
+                self._by_group[group].remove(array)

@@ -146,10 +146,17 @@ class _Equalities:
         self._order = [extent for param in program.params for extent in param.shape]
         self._replaced: dict[Expr, Expr] = {}
         self._formulas: dict[Expr, Expr | None] = {}
+        self._variables = [var for var in self._definitions if var.dtype in (I64, BOOL)]
+        self._places: dict[Expr, int] = {var: place for place, var in enumerate(self._variables)}
+        self._solved = 0  # how many of those have been worked out
 
     def formula(self, expr: Expr) -> Expr | None:
         """`expr` with its variables written out and the equalities applied, or None if it may change."""
         if expr not in self._formulas:
+            # In the program's order, so that a long chain of definitions needs no deep recursion.
+            while self._solved < self._places.get(expr, 0):
+                self._solved += 1
+                self.formula(self._variables[self._solved - 1])
             found = self._written_out(expr)
             self._formulas[expr] = self.formula(self._replaced[found]) if found in self._replaced else found
         return self._formulas[expr]
@@ -195,7 +202,7 @@ class _Equalities:
         for other in dropped:
             self.sizes.holds(build.op("eq", other, kept), unseen=True)
             self._replaced[other] = kept
-            self._formulas.clear()
+            self._formulas, self._solved = {}, 0
 
     def _rank(self, expr: Expr) -> tuple[int, list[int]]:
         """A constant comes first, and then the earliest argument's extent."""

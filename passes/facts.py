@@ -7,15 +7,18 @@ unknown of its own, bounded by what its operation guarantees.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 from dslc.ir import build
 from dslc.ir.nodes import Const, Expr, Op, Var
 from dslc.ir.ops import OPS
 from dslc.ir.types import I64, DType
+from dslc.ir.visit import subexpressions
 from dslc.passes.polynomial import Polynomial
 from dslc.passes.prover import FIRST_VARYING, Case, Interval, Prover
 
 _MOST_TERMS = 16  # products of long sums would grow without limit
+_LONGEST_RECIPE = 256  # in nodes: a value that takes more to spell is of no use in a guard
 _TILE = 1 << 16  # a divisor is tried against this, since a tile's length has a far wider interval
 _NEGATIONS = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 
@@ -100,6 +103,7 @@ class Facts(Prover):
         if all(arg.last < FIRST_VARYING for arg in args):
             operands = (build.cast(self.spell(a), e.dtype) for a, e in zip(args, expr.args, strict=True))
             recipe = Op(expr.name, tuple(operands), expr.dtype)
+            recipe = None if next(islice(subexpressions(recipe), _LONGEST_RECIPE, None), None) else recipe
         result = self.one_of(self._cases(expr, args), expr.dtype, recipe)
         self.define(list(self._guarantees(expr.name, result, args)))
         if expr.name == "wrap_index":

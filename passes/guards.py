@@ -62,8 +62,11 @@ def assume_disjoint(program: Program, hardware: Hardware) -> Program:
     lenient = pairs if allows_same else []
     if isinstance(hardware, Cpu) and has_product and any(isinstance(g, Small) for g in program.guards):
         lenient = _twins_among(pairs, program)  # a product is not written where its factor may lie
+    are_same, may_be_same = set(same), set(lenient)
     for pair in pairs:
-        guards.append(Disjoint(*pair, or_same=pair in same or (pair in lenient and in_place.works(*pair))))
+        guards.append(
+            Disjoint(*pair, or_same=pair in are_same or (pair in may_be_same and in_place.works(*pair)))
+        )
     # Without `Overlap`, calls with separate arrays would run this version too.
     guards = [*itertools.starmap(Overlap, same), *program.guards, *guards]
     return replace(program, guards=tuple(guards), body=_read_in_place(program.body, same, written))

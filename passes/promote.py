@@ -8,13 +8,14 @@
 Safe when nothing else in the loop may touch that memory, and the first trip is sure to store to it.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
 from dslc.ir import build, visit
 from dslc.ir.hardware import Hardware
-from dslc.ir.nodes import Assign, Block, Expr, For, If, Let, Load, Parallel, Program, Stmt, Store, Var
+from dslc.ir.nodes import Assign, Block, Expr, For, If, Let, Load, Parallel, Program, Stmt, Store, Symbol, Var
 from dslc.passes.dependence import accesses
 from dslc.passes.effects import Aliases, effects_of
 from dslc.passes.expressions import hint
@@ -36,11 +37,17 @@ def promote(program: Program, hardware: Hardware) -> Program:
     return replace(program, body=visit.transform(program.body, rule))
 
 
-def is_fixed(element: Load, loop: For | Parallel) -> bool:
-    """Whether the same element is meant throughout the loop."""
+def changing_in(loop: For | Parallel) -> set[Symbol]:
     effects = effects_of(loop.body)
-    changing = {symbol for stmt in visit.walk((loop,)) for symbol in visit.defined(stmt)}
-    changing |= effects.assigns | effects.binds
+    return (
+        {symbol for stmt in visit.walk((loop,)) for symbol in visit.defined(stmt)}
+        | effects.assigns
+        | effects.binds
+    )
+
+
+def is_fixed(element: Load, changing: set[Symbol]) -> bool:
+    """Whether the same element is meant throughout the loop in which these symbols are `changing`."""
     loads = (
         part for index in element.indices for part in visit.subexpressions(index) if isinstance(part, Load)
     )
@@ -59,19 +66,26 @@ def _promotable(loop: For, aliases: Aliases, ranges: Callable[[], Ranges]) -> li
     effects, touched = effects_of(loop.body), accesses(loop.body)
     if effects.returns or effects.synchronizes:
         return []
-    found = []
-    for position, store in stores.items():
-        element, earlier = Load(store.array, store.indices), effects_of(loop.body[:position])
-        is_alone = all(
-            (access.array, access.indices) == (element.array, element.indices)
-            and (isinstance(access.stmt, Store) or not access.writes)
-            for access in touched
-            if aliases.may_alias(access.array, store.array)
-        )
-        if is_alone and is_fixed(element, loop) and not (earlier.breaks or earlier.continues):
+    uses = {(a.array, a.indices, isinstance(a.stmt, Store) or not a.writes) for a in touched}
+    by_array = Counter(array for array, *_ in uses)
+    found: dict[Load, None] = {}
+    changing, may_fault = changing_in(loop), False
+    for position, stmt in enumerate(loop.body):
+        store = stores.get(position)
+        if (
+            store
+            and by_array[store.array] == 1
+            and (element := Load(store.array, store.indices)) not in found
+        ):
+            is_alone = sum(aliases.may_alias(array, store.array) for array in by_array) == 1
             # A check that comes first may be what makes the index valid.
-            found += [element] if not earlier.faults or ranges().load_is_safe(element) else []
-    return list(dict.fromkeys(found))
+            if is_alone and is_fixed(element, changing) and (not may_fault or ranges().load_is_safe(element)):
+                found[element] = None
+        effects = effects_of([stmt])
+        if effects.breaks or effects.continues:
+            break
+        may_fault |= effects.faults
+    return list(found)
 
 
 def _first_value(element: Load, loop: For) -> Expr:

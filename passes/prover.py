@@ -144,7 +144,7 @@ class Prover:
             (unknown.lower, unknown.interval[0]) if low >= 0 else (unknown.upper, unknown.interval[1])
         )
         # The latest are the tightest, as a rule, and the first is the unknown's own definition.
-        for scale, bound in bounds[:0:-1][:_BOUNDS_TRIED] + bounds[:1]:
+        for scale, bound in bounds[max(len(bounds) - _BOUNDS_TRIED, 1) :][::-1] + bounds[:1]:
             yield factor * bound + rest * scale + (scale - 1)
         if not speculate or (abs(extreme) <= _WIDEST_GUESS and not unknown.cases):
             yield factor * extreme + rest

@@ -36,6 +36,7 @@ from dslc.ir.nodes import (
     Var,
     While,
 )
+from dslc.ir.ops import OPS
 from dslc.ir.strides import SMALL_EXTENT
 from dslc.ir.types import I32, I64, Layout
 from dslc.passes.facts import Facts, contains, is_tracked
@@ -44,6 +45,13 @@ from dslc.passes.prover import FIRST_VARYING, Case, Interval
 
 # A counter that moves this little at a time would need years to travel this far, so it cannot wrap.
 _LARGEST_STEP, _FARTHEST = 4, 1 << 59
+_MOST_IMPLIED = 32  # facts that one boolean variable stands for
+_POSITIONS = [
+    Op(name, (), dtype)
+    for name in OPS
+    if name.startswith(("grid_dim_", "block_idx_", "thread_idx_", "share_"))
+    for dtype in (I32, I64)
+]
 
 
 class Flow:
@@ -135,7 +143,8 @@ class Flow:
             case Let(var, value) | Assign(var, value) if is_tracked(var.dtype):
                 facts.values[var] = facts.value(value)
             case Let(var, value) if var.dtype.is_bool and not var.mutable:
-                facts.tests[var] = facts.implied(value, False), facts.implied(value, True)
+                if_false, if_true = ([*dict.fromkeys(facts.implied(value, truth))] for truth in (False, True))
+                facts.tests[var] = if_false[-_MOST_IMPLIED:], if_true[-_MOST_IMPLIED:]
             case Accumulate():
                 self._forget((stmt,))
             case Check(condition):
@@ -214,8 +223,8 @@ class Flow:
             for var, value in passed.items():
                 facts.values[var] = value
             self.kernels[kernel.name] = replace(kernel, body=self._block(kernel.body))
-        for where in [expr for expr in facts.values if isinstance(expr, Op)]:
-            del facts.values[where]
+        for where in _POSITIONS:
+            facts.values.pop(where, None)
 
     def _define_positions(self, extents: tuple[Expr, ...], block: tuple[int, ...]) -> None:
         zero, grid = Polynomial(), list(map(self.facts.value, extents))

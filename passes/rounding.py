@@ -33,7 +33,7 @@ def can_repeat(block: Block, options: Options) -> bool:
 
 def unfused(block: Block, inputs: Container[Array] = ()) -> Block:
     """`block` with nothing that can fuse, within it or with code around it. Nothing writes `inputs`."""
-    values = _values(block)
+    values = visit.definitions(block)
 
     def is_no_product(expr: Expr) -> bool:
         """A product of the block's own is unfused by now, so only one from outside counts."""
@@ -90,14 +90,17 @@ def plain_operations(program: Program, hardware: Hardware) -> Program:
 
 
 def _last_products(expr: Expr, values: dict[Var, Expr]) -> Iterator[Op]:
-    """Those whose result may be that of `expr`."""
-    if isinstance(expr, Var) and expr in values:
-        yield from _last_products(values[expr], values)
-    elif isinstance(expr, Op) and expr.dtype.is_float:
-        if expr.name == "mul":
-            yield expr
-        elif expr.name in _SEEN_THROUGH:
-            yield from (product for arg in expr.args for product in _last_products(arg, values))
+    """Those whose result may be that of `expr`. Each of `values` is followed once, and then removed."""
+    pending = [expr]
+    while pending:
+        expr = pending.pop()
+        if isinstance(expr, Var) and expr in values:
+            pending.append(values.pop(expr))
+        elif isinstance(expr, Op) and expr.dtype.is_float:
+            if expr.name == "mul":
+                yield expr
+            elif expr.name in _SEEN_THROUGH:
+                pending += expr.args
 
 
 def _values(block: Block) -> dict[Var, Expr]:

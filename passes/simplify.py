@@ -46,6 +46,7 @@ from dslc.ir.visit import (
     map_expressions,
     mentioned,
     rewrite,
+    subexpressions,
     substitute,
     substitute_in,
     symbols,
@@ -55,6 +56,7 @@ from dslc.passes.algebra import make, simplify_node, split_offset
 from dslc.passes.effects import all_statements, effects_of
 from dslc.passes.expressions import can_speculate, cost, is_pinned, is_stable, without_proofs
 
+_MAX_CHOICE_NODES = 128  # a run of branches must not make one expression of any depth
 _MAX_ARM_COST = 8  # beyond this, a branch is cheaper than evaluating an arm in vain
 
 
@@ -232,6 +234,8 @@ def _absorb_choice(done: list[Stmt], branch: If, only_temporaries: bool) -> bool
     choice = make("select", branch.condition, without_proofs(arms[0]), without_proofs(arms[1]))
     if not isinstance(let.value, Var | Const) and sum(symbol is var for symbol in symbols(choice)) > 1:
         return False  # it would repeat the first value
+    if sum(1 for _ in subexpressions(let.value)) > _MAX_CHOICE_NODES:
+        return False
     del done[position]
     done.append(replace(let, value=rewrite(substitute_in(choice, {var: let.value}), simplify_node)))
     return True

@@ -50,12 +50,15 @@ class Sizes:
             for extent, value in zip(param.shape, param.example.shape, strict=True)
         }
         self._definitions = visit.definitions(program.body)
+        self._spellings: dict[Var, Expr | None] = {}
         self.guards: dict[Guard, None] = {}
 
     def in_extents(self, expr: Expr) -> Expr | None:
         """`expr` written in the arguments' extents alone, if it can be."""
         if isinstance(expr, Var) and expr in self._definitions:
-            return self.in_extents(self._definitions[expr])
+            if expr not in self._spellings:
+                self._spellings[expr] = self.in_extents(self._definitions[expr])
+            return self._spellings[expr]
         if isinstance(expr, Op) and expr.args and can_speculate(expr):
             args = [arg for arg in map(self.in_extents, expr.args) if arg is not None]
             return build.op(expr.name, *args, dtype=expr.dtype) if len(args) == len(expr.args) else None

@@ -55,7 +55,10 @@ class CudaFamilyDialect(GpuDialect):
     def kernel(self, kernel: Kernel) -> list[Line]:
         out = KernelPrinter(self, kernel.body)
         out.at = self.program.at
-        written, restricted = writable(self.program, kernel.body), unaliased(self.program, kernel)
+        written, restricted = (
+            writable(self.program, kernel.body),
+            unaliased(self.program, self.aliases, kernel),
+        )
         if contains(kernel.body, Barrier):  # other threads write these, which `__restrict__` would deny
             restricted -= written
         # NVRTC forgets that a choice between two restricted pointers may be either of them.

@@ -43,6 +43,7 @@ from dslc.ir.ops import OPS, SHUFFLES, UNFUSED
 from dslc.ir.strides import WIDE_BYTES
 from dslc.ir.types import F16, F32, DType, Layout, Space
 from dslc.ir.visit import mentioned, walk
+from dslc.passes.effects import Aliases
 
 
 class GpuDialect(Dialect, ABC):
@@ -56,7 +57,8 @@ class GpuDialect(Dialect, ABC):
     def __init__(self, program: Program, gpu: Gpu) -> None:
         super().__init__()
         self.program, self.gpu = program, gpu
-        self.sites = Sites(program)
+        self.sites, self.aliases = Sites(program), Aliases(program)
+        self._is_wary = self.assumed_apart()
         self._volatile: set[Array] = set()  # of the kernel being printed
         self._wide: set[Array] = set()  # likewise
 
@@ -131,7 +133,7 @@ class GpuDialect(Dialect, ABC):
     def _function(self, kernel: Kernel) -> list[Line]:
         """`volatile` keeps in order the accesses to arrays that may overlap, under any of their names."""
         arrays = {param for param in kernel.params if isinstance(param, Array)}
-        self._volatile = arrays - unaliased(self.program, kernel) if self.assumed_apart() else set()
+        self._volatile = arrays - unaliased(self.program, self.aliases, kernel) if self._is_wary else set()
         if self._volatile:
             carried = (stmt.array for stmt in walk(kernel.body) if isinstance(stmt, Carry))
             self._volatile.update(array for array in carried if array.type.space is Space.GLOBAL)

@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from functools import reduce
 
 from dslc.ir.nodes import Const, Expr, Op, Var
+from dslc.ir.visit import subexpressions
 from dslc.passes.contents.regions import EVERYWHERE, Regions, intersection, region, replaced, shadow, union
 from dslc.passes.facts import is_tracked
 from dslc.passes.polynomial import Polynomial
 from dslc.passes.prover import Interval, Prover
 
+_MOST_HEIGHT = 1024
 _MOST_TERMS = 16
 _MOST_STEPS = 64  # in ridding one region of its operations
 _NEGATIONS = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
@@ -43,6 +45,7 @@ class Integers:
         self._values: dict[Var | str, Value | None] = {}  # an operation with no operands goes by its name
         self._tests: dict[Var, dict[bool, Regions]] = {}
         self._definitions: dict[Var, Expr] = {}
+        self._heights: dict[Var, int] = {}  # how deep the reading of each can go
         self._operations: dict[int, tuple[str, Polynomial, Polynomial]] = {}  # min, max and floor_div
         self._results: dict[tuple[str, Polynomial, Polynomial], Polynomial] = {}
 
@@ -53,8 +56,10 @@ class Integers:
         self._values[name] = value
 
     def define(self, var: Var, value: Expr) -> None:
-        if not var.mutable:
-            self._definitions[var] = value
+        parts = list(subexpressions(value))
+        height = len(parts) + max((self._heights.get(p, 0) for p in parts if isinstance(p, Var)), default=0)
+        if not var.mutable and height <= _MOST_HEIGHT:
+            self._definitions[var], self._heights[var] = value, height
 
     def range_to(self, last: Value) -> Range:
         most = max(self._unknowns.interval(last.polynomial)[1], 0)

@@ -17,8 +17,10 @@ from dslc.ir.nodes import (
     Atomic,
     Bind,
     Block,
+    Break,
     Check,
     Const,
+    Continue,
     Expr,
     For,
     If,
@@ -49,6 +51,7 @@ from dslc.passes.updates import regroups
 
 _LARGEST_PRIVATE_ARRAY = 256  # elements; every lane gets a copy
 _LARGEST_BODY = 600  # what all groups together may cost, with each statement counted once
+_MOST_JUMPS = 32
 _SET_UP, _FINISH_ACCUMULATOR = 4, 8
 _MASKED_LANE = 8  # which goes through memory, and stalls the load of the whole vector
 
@@ -180,6 +183,8 @@ def obstacle(loop: Parallel | For) -> str | None:
                 return "it has an update that must keep its order"
             case Alloc(_, shape) if not _is_small(build.product(shape)):
                 return "it makes an array that is large, or whose size is not a constant"
+    if sum(isinstance(stmt, Break | Continue) for stmt in statements) > _MOST_JUMPS:
+        return "it has very many exits, each of which would nest the rest under another mask"
     if isinstance(loop, Parallel):
         return None
     local = {symbol for stmt in statements for symbol in visit.defined(stmt)}

@@ -13,6 +13,7 @@ from dslc.passes.expressions import without_proofs
 from dslc.passes.fusion.footprints import Footprint, Hazards, Item
 from dslc.passes.fusion.forms import Forms
 from dslc.passes.fusion.notes import Notes
+from dslc.passes.fusion.stretches import stretches_with_survivors
 from dslc.passes.polynomial import Polynomial
 from dslc.passes.temporaries import escaping, redirect
 
@@ -26,23 +27,26 @@ def drop_overwritten_stores(program: Program, notes: Notes) -> Program:
         if len(set(stored)) == len(stored):
             return block
         kept: list[Stmt] = []
-        doomed: set[tuple[Array, tuple[Polynomial, ...]]] = set()  # overwritten before anything reads them
+        doomed: dict[Array, set[tuple[Polynomial, ...]]] = {}  # overwritten before anything reads them
         for stmt in reversed(block):
             if isinstance(stmt, Store) and all(
                 map(forms.is_stable, at := tuple(map(forms.of, stmt.indices)))
             ):
-                if (stmt.array, at) in doomed:
+                if at in doomed.setdefault(stmt.array, set()):
                     notes.did(stmt, f"only the last store to an element of `{stmt.array.name}` is made")
                     continue
-                doomed.add((stmt.array, at))
+                doomed[stmt.array].add(at)
             kept.append(stmt)
             footprint = Footprint.of(stmt)
-            doomed = {
-                (array, at)
-                for array, at in doomed
-                if not (footprint.jumps or array in footprint.changes)
-                if not hazards.overlapping([array], footprint.reads)
-            }
+            if footprint.jumps:
+                doomed.clear()
+            read = (
+                [array for array, _ in hazards.overlapping(doomed, footprint.reads)]
+                if footprint.reads
+                else []
+            )
+            for array in (*read, *(symbol for symbol in footprint.changes if isinstance(symbol, Array))):
+                doomed.pop(array, None)
         return tuple(reversed(kept))
 
     return replace(program, body=swept(program.body))
@@ -78,10 +82,16 @@ class _Placer:
 
     def block(self, block: Block) -> Block:
         """Parallel loops are left alone: their iterations may all copy to one place."""
-        for loop in [stmt for stmt in block if isinstance(stmt, Parallel)]:
-            if any(stmt is loop for stmt in block) and (copy := self._copy(loop, block)):
-                block = self._without(copy, loop, block)
+        parts = stretches_with_survivors(block, self._hazards.aliases)
+        block = tuple(stmt for part, survivors in parts for stmt in self._stretch(part, survivors))
         return tuple(s if isinstance(s, Parallel) else visit.map_blocks(s, self.block) for s in block)
+
+    def _stretch(self, block: Block, survivors: set[Array]) -> Block:
+        for loop in [stmt for stmt in block if isinstance(stmt, Parallel)]:
+            copy = self._copy(loop, block) if any(stmt is loop for stmt in block) else None
+            if copy and copy.source.array not in survivors:
+                block = self._without(copy, loop, block)
+        return block
 
     def _copy(self, loop: Parallel, block: Block) -> _Copy | None:
         match loop.body:

@@ -89,7 +89,12 @@ class Hazards:
         }
 
     def overlapping(self, first: Iterable[Array], second: Iterable[Array]) -> list[tuple[Array, Array]]:
-        return [(a, b) for a in first for b in second if self._may_overlap(a, b)]
+        rivals: dict[Array | None, list[Array]] = {}
+        for array in second:
+            for group in self.aliases.groups(array):
+                rivals.setdefault(group, []).append(array)
+        pairs = ((a, b) for a in first for group in self.aliases.groups(a) for b in rivals.get(group, ()))
+        return [pair for pair in dict.fromkeys(pairs) if self._may_overlap(*pair)]
 
     def _may_overlap(self, first: Array, second: Array) -> bool:
         is_new = any(a in self._new and b in self._carried for a, b in ((first, second), (second, first)))

@@ -32,6 +32,7 @@ from dslc.passes.effects import effects_of
 from dslc.passes.fusion.costs import has_buffers_for
 from dslc.passes.fusion.footprints import Hazards, Item
 from dslc.passes.fusion.notes import Notes
+from dslc.passes.fusion.stretches import stretches
 from dslc.passes.ranges import Ranges
 from dslc.passes.sizes import Sizes
 
@@ -66,6 +67,9 @@ class _Sharer:
         return Ranges(self._program)
 
     def block(self, block: Block) -> Block:
+        return tuple(stmt for stretch in stretches(block) for stmt in self._stretch(stretch))
+
+    def _stretch(self, block: Block) -> Block:
         done: list[Item] = []
         for stmt in block:
             item = Item.of(stmt if isinstance(stmt, Parallel) else visit.map_blocks(stmt, self.block))

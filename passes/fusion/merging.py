@@ -34,6 +34,7 @@ from dslc.passes.fusion.footprints import Awaited, Hazards, Item
 from dslc.passes.fusion.forms import Forms
 from dslc.passes.fusion.loops import FreeLoop, Indices, describe
 from dslc.passes.fusion.notes import Notes
+from dslc.passes.fusion.stretches import stretches_with_survivors
 from dslc.passes.ranges import axes
 
 _LONG_ROW = 1 << 17  # a block takes longer over more elements than a few launches do
@@ -55,16 +56,22 @@ class _Merger:
     def block(self, block: Block) -> Block:
         if sum(isinstance(stmt, Parallel | For) for stmt in block) > 1:
             self._forms.learn(block)  # afresh, since trying a merge renames the loop's variables
-            items = [describe(stmt, self._forms) for stmt in block]
-            last_use = {symbol: n for n, item in enumerate(items) for symbol in item.footprint.mentions}
-            own = [stmt.array for stmt in block if isinstance(stmt, Alloc)]
-            done: list[Item] = []
-            for n, item in enumerate(items):
-                ending = {array for array in own if last_use[array] <= n}
-                merged = self._merged_into(done, item, ending) if isinstance(item, FreeLoop) else None
-                done = merged or [*done, item]
-            block = tuple(item.stmt for item in done)
+            parts = stretches_with_survivors(block, self._hazards.aliases)
+            block = tuple(item.stmt for part, survivors in parts for item in self._merged(part, survivors))
         return tuple(map(self._within, block))
+
+    def _merged(self, stretch: Block, survivors: set[Array]) -> list[Item]:
+        items = [describe(stmt, self._forms) for stmt in stretch]
+        last_use = {symbol: n for n, item in enumerate(items) for symbol in item.footprint.mentions}
+        own = [stmt.array for stmt in stretch if isinstance(stmt, Alloc) and stmt.array not in survivors]
+        done: list[Item] = []
+        for n, item in enumerate(items):
+            if isinstance(item, FreeLoop):
+                ending = {array for array in own if last_use[array] <= n}
+                done = self._merged_into(done, item, ending) or [*done, item]
+            else:
+                done.append(item)
+        return done
 
     def _within(self, stmt: Stmt) -> Stmt:
         was_outermost = self._is_outermost

@@ -40,6 +40,7 @@ from dslc.passes.fusion.notes import Notes
 from dslc.passes.fusion.parts import in_one_loop
 from dslc.passes.fusion.recipes import Recipe, recipe_for
 from dslc.passes.fusion.reshapes import without_reshapes
+from dslc.passes.fusion.stretches import stretches_with_survivors
 from dslc.passes.polynomial import Polynomial
 from dslc.passes.ranges import Ranges, axes
 from dslc.passes.rounding import can_repeat
@@ -83,17 +84,24 @@ class _Recomputer:
         }
 
     def block(self, block: Block) -> Block:
-        for alloc in [s for s in block if isinstance(s, Alloc)]:
+        parts = stretches_with_survivors(block, self._hazards.aliases)
+        block = tuple(stmt for part, survivors in parts for stmt in self._stretch(part, survivors))
+        return tuple(visit.map_blocks(stmt, self.block) for stmt in block)
+
+    def _stretch(self, block: Block, survivors: set[Array]) -> Block:
+        for alloc in [s for s in block if isinstance(s, Alloc) and s.array not in survivors]:
             plain = without_reshapes(alloc, block, self._forms) if alloc.array in self._escaping else block
             if plain is None or (alloc.array in self._escaping and alloc.array in escaping(plain)):
                 continue
-            outcome = self._without(alloc, in_one_loop(alloc, plain, self._forms, self._hazards) or plain)
+            if sum(alloc.array in self._footprint(stmt).writes for stmt in plain) > 1:
+                plain = in_one_loop(alloc, plain, self._forms, self._hazards) or plain
+            outcome = self._without(alloc, plain)
             if isinstance(outcome, str):
                 self._notes.declined(alloc, f"`{alloc.array.name}` is kept: {outcome}")
             else:
                 self._notes.did(alloc, f"`{alloc.array.name}` is computed where it is read")
                 block = outcome
-        return tuple(visit.map_blocks(stmt, self.block) for stmt in block)
+        return block
 
     def _footprint(self, stmt: Stmt) -> Footprint:
         if id(stmt) not in self._footprints:

@@ -1,17 +1,19 @@
 """Which elements each `range` loop touches, and whether two of its iterations can meet in one."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 
 from dslc.ir import visit
 from dslc.ir.nodes import Alloc, Array, Block, For, Program, Stmt, Var, While
-from dslc.passes.dependence import Access, own_accesses
+from dslc.passes.dependence import Access, extremes_first, own_accesses
 from dslc.passes.facts import contains
 from dslc.passes.polynomial import Polynomial
 from dslc.passes.prover import FIRST_VARYING
 from dslc.passes.ranges import Flow, axes
 
+_MOST_APART = 64  # touches of one array that are each weighed against every other
 _COUNTLESS = 1 << 64
 _FAR = 1 << 61  # no arithmetic on bounds this near to zero can wrap
 
@@ -24,6 +26,9 @@ class Touch:
     @property
     def array(self) -> Array:
         return self.access.array
+
+
+Group = Sequence[Touch]  # of one array, all reads or all writes
 
 
 class Footprints(Flow):
@@ -110,38 +115,51 @@ class Footprints(Flow):
             for index, extent in zip(indices, self.shapes[array], strict=True)
         )
 
-    def pairs(self, loop: For) -> Iterator[tuple[Touch, Touch]]:
-        """Each write with every touch, those that read first."""
+    def pairs(self, loop: For) -> Iterator[tuple[Group, Group]]:
+        """Each write with every touch, those that read first. Very many of one array go together."""
         distinct = {(t.array, t.indices, t.access.writes): t for t in self.touches[loop.var]}
         touches = sorted(distinct.values(), key=lambda touch: touch.access.writes)
-        return ((write, other) for other in touches for write in touches if write.access.writes)
+        counts = Counter(touch.array for touch in touches)
+        groups: dict[object, list[Touch]] = {}
+        for touch in touches:
+            key = (touch.array, touch.access.writes) if counts[touch.array] > _MOST_APART else id(touch)
+            groups.setdefault(key, []).append(touch)
+        writes = [group for group in groups.values() if group[0].access.writes]
+        return ((write, other) for other in groups.values() for write in writes)
 
-    def never_meet(self, loop: For, first: Touch, second: Touch, outermost: Var) -> bool:
-        """Whether the two differ in some index wherever `loop`'s counter differs.
+    def never_meet(self, loop: For, first: Group, second: Group, outermost: Var) -> bool:
+        """Whether one of each differ in some index wherever `loop`'s counter differs.
 
         That must hold across the iterations of all the loops from `outermost` inwards.
         """
         varying = self.number(outermost)
+        columns = (zip(*(touch.indices for touch in group), strict=True) for group in (first, second))
         return any(
-            self._share_a_window(loop, a, b, varying)
-            or self._stays_below(a, b, varying)
-            or self._stays_below(b, a, varying)
-            for a, b in zip(first.indices, second.indices, strict=True)
+            self._share_a_window(loop, a + b, varying)
+            or self._stay_below(a, b, varying)
+            or self._stay_below(b, a, varying)
+            for a, b in zip(*columns, strict=True)
         )
 
-    def _share_a_window(self, loop: For, a: Polynomial, b: Polynomial, varying: int) -> bool:
-        """Whether both lie in a window that moves by its whole width at each step."""
-        facts, number = self.facts, self.number(loop.var)
-        for low in dict.fromkeys(facts.least(index, below=number + 1) for index in (a, b)):
+    def _share_a_window(self, loop: For, indices: Sequence[Polynomial], varying: int) -> bool:
+        """Whether all lie in a window that moves by its whole width at each step."""
+        facts, number, indices = self.facts, self.number(loop.var), extremes_first(indices)
+        for low in dict.fromkeys(facts.least(index, below=number + 1) for index in indices):
             if low is None:
                 continue
             pace, origin = low.split(number)
             if max(pace.last, origin.last) >= varying:
                 continue
             width = pace * (-abs(loop.step) if facts.interval(pace)[1] < 0 else abs(loop.step))
-            if all(facts.proves(index - low) and facts.proves(low + width - 1 - index) for index in (a, b)):
+            if all(facts.proves(index - low) and facts.proves(low + width - 1 - index) for index in indices):
                 return True
         return False
+
+    def _stay_below(self, lower: Sequence[Polynomial], upper: Sequence[Polynomial], varying: int) -> bool:
+        """Of those that differ only by a constant, the nearest speaks for all."""
+        highest = {index - index.offset: index for index in sorted(lower, key=lambda index: index.offset)}
+        lowest = {index - index.offset: index for index in sorted(upper, key=lambda index: -index.offset)}
+        return all(self._stays_below(a, b, varying) for a in highest.values() for b in lowest.values())
 
     def _stays_below(self, lower: Polynomial, upper: Polynomial, varying: int) -> bool:
         least, most_negated = self.facts.least(upper, varying), self.facts.least(-lower, varying)

@@ -82,7 +82,9 @@ class Gains:
         footprints = self._footprints
         for inner in visit.walk(loop.body):
             if isinstance(inner, For) and not self.is_short(inner):
-                pairs = [pair for pair in footprints.pairs(inner) if pair[0].array is pair[1].array is array]
+                pairs = [
+                    pair for pair in footprints.pairs(inner) if pair[0][0].array is pair[1][0].array is array
+                ]
                 if pairs and all(footprints.never_meet(inner, *pair, inner.var) for pair in pairs):
                     return True
         return False

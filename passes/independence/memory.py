@@ -16,15 +16,16 @@ class Memory:
     def conflicts(self, draft: Draft, outermost: Var) -> dict[Array, OrderMatters]:
         """The arrays in which two iterations may meet, by one name."""
         loop, found = draft.loop, dict[Array, OrderMatters]()
-        for write, other in self._footprints.pairs(loop):
+        for writes, others in self._footprints.pairs(loop):
+            write, other = writes[0], others[0]
             array = write.array
             if array is other.array:
                 if self.names.aliases.may_overlap_itself(array):
                     raise OrderMatters(f"the elements of `{array.name}` may overlap", write.access.stmt.at)
-                if array not in found and not self._footprints.never_meet(loop, write, other, outermost):
+                if array not in found and not self._footprints.never_meet(loop, writes, others, outermost):
                     found[array] = _meeting(write, other)
             elif guard := self.names.lenient_guard(array, other.array):
-                if not self._footprints.never_meet(loop, write, other, outermost):
+                if not self._footprints.never_meet(loop, writes, others, outermost):
                     draft.tightened.add(guard)
             elif not self.names.are_apart(array, other.array, loop):
                 reason = f"`{array.name}` and `{other.array.name}` may share memory"

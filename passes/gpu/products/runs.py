@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import reduce
 
 from dslc.ir import build, visit
-from dslc.ir.nodes import Alloc, Array, Const, Expr, For, Holds, Let, Load, Op, Program, Var
+from dslc.ir.nodes import Alloc, Array, Const, Expr, For, Holds, Load, Op, Program, Var
 from dslc.ir.strides import WIDE_BYTES
 from dslc.ir.types import Layout
 from dslc.passes.extents import equal_extents
@@ -105,8 +105,8 @@ class Alignments:
         self._params = {param.symbol: param for param in program.params if isinstance(param.symbol, Array)}
         self._shapes = {stmt.array: stmt.shape for stmt in statements if isinstance(stmt, Alloc)}
         self._shapes |= {array: param.shape for array, param in self._params.items()}
-        lets = (stmt for stmt in statements if isinstance(stmt, Let) and not stmt.var.mutable)
-        self._definitions = {let.var: let.value for let in lets} | equal_extents(program)
+        self._definitions = visit.definitions(program.body)
+        self._definitions.update(equal_extents(program).items())
         self._loops = {stmt.var: stmt for stmt in statements if isinstance(stmt, For)}
 
     def of_run(self, element: Load, var: Var, run: int) -> Needs | None:

@@ -14,7 +14,7 @@ from itertools import product
 from math import prod
 
 from dslc.ir import build, visit
-from dslc.ir.nodes import Array, Block, Check, Const, Expr, For, Let, Op, Parallel, Store, Var
+from dslc.ir.nodes import Array, Block, Check, Const, Expr, For, Op, Parallel, Store, Var
 from dslc.ir.types import I64
 from dslc.passes.dependence import Access, own_accesses
 from dslc.passes.effects import Aliases
@@ -137,7 +137,7 @@ class _Reader:
         self._nest = nest
         self._dimensions = [axis.var for axis in nest.dimensions]
         statements = list(visit.walk(nest.body))
-        self._values = {s.var: s.value for s in statements if isinstance(s, Let) and not s.var.mutable}
+        self._values = visit.definitions(nest.body)
         self._varying = {*self._dimensions, *(s for stmt in statements for s in visit.defined(stmt))}
         self._windows = {stmt.var for stmt in statements if isinstance(stmt, For) and window_of(stmt)}
         self._sources: dict[Var, set[Var]] = {}

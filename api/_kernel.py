@@ -112,12 +112,13 @@ class Kernel(Generic[P, R]):
         return self._counted(self, args, kwargs)
 
     def torch_op(
-        self, /, *args: Any, backward: Kernel[..., Any] | None = None, name: str | None = None
-    ) -> Any:
+        self, /, *args: Any, backward: Kernel[..., Any] | None = None, **kwargs: Any
+    ) -> Callable[..., Any]:
         """Registers a PyTorch operator for arguments like these. Annotations can stand in for them."""
         from dslc._torch.operators import register
 
-        return register(self, args, backward, name)
+        operator: Callable[..., Any] = register(self, args, kwargs, backward)
+        return operator
 
     def _counted(
         self, call: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]

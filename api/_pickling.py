@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dis
 import importlib
-import importlib.util
+import importlib.metadata
 import io
 import linecache
 import marshal
@@ -23,8 +23,11 @@ from hashlib import sha256
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from dslc._kernel import Kernel
 from dslc.dsl import threads
+from dslc.dsl.source import nested_code
 from dslc.ir.options import Options
 
 _ATTRIBUTES = (
@@ -32,7 +35,6 @@ _ATTRIBUTES = (
     *("__defaults__", "__kwdefaults__", "__annotations__", "__dict__"),
 )
 _STEADY_FORMAT = 2  # of marshal: later ones vary with reference counts, and Dask hashes what it pickles
-_LARGEST_KEPT = 1 << 20  # bytes of a pickle whose kernel is kept for the next task
 
 
 def reduced(kernel: Kernel[..., Any]) -> str | tuple[Any, ...]:
@@ -48,14 +50,20 @@ def reduced(kernel: Kernel[..., Any]) -> str | tuple[Any, ...]:
         except (TypeError, AttributeError, pickle.PicklingError) as error:
             raise pickle.PicklingError(f"cannot pickle the kernel {kernel.__name__}: {error}") from error
         if packer.names == names or not packer.has_modules:
-            return unpack, (importlib.util.MAGIC_NUMBER, file.getvalue(), tuple(packer.classes))
+            return unpack, (_versions(), file.getvalue(), tuple(packer.classes), packer.has_arrays)
         names = packer.names
 
 
-def unpack(magic: bytes, data: bytes, classes: tuple[type, ...]) -> Kernel[..., Any]:
-    if magic != importlib.util.MAGIC_NUMBER:
-        raise pickle.UnpicklingError("this kernel was pickled by another version of Python")
-    return (_load_once if len(data) <= _LARGEST_KEPT else _load)(data, classes)
+@cache
+def _versions() -> str:
+    return f"dslc {importlib.metadata.version('dslc')} on {sys.implementation.cache_tag}"
+
+
+def unpack(versions: str, data: bytes, classes: tuple[type, ...], has_arrays: bool) -> Kernel[..., Any]:
+    """The kernel is kept for the next task, unless this one could change it."""
+    if versions != _versions():
+        raise pickle.UnpicklingError(f"this kernel was pickled by {versions}, and this is {_versions()}")
+    return (_load if has_arrays else _load_once)(data, classes)
 
 
 def _load(data: bytes, classes: tuple[type, ...]) -> Kernel[..., Any]:
@@ -73,11 +81,12 @@ _load_once = lru_cache(maxsize=128)(_load)
 class _Packer(pickle.Pickler):
     def __init__(self, file: io.BytesIO, names: frozenset[str]) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self.names, self.has_modules = names, False
+        self.names, self.has_modules, self.has_arrays = names, False, False
         self.classes: dict[type, int] = {}
         self._sources: dict[str, _Source] = {}
 
     def persistent_id(self, thing: Any) -> int | None:
+        self.has_arrays |= isinstance(thing, np.ndarray)
         if isinstance(thing, type) and not _is_installed(thing.__module__):
             return self.classes.setdefault(thing, len(self.classes))
         return None
@@ -103,8 +112,8 @@ class _Packer(pickle.Pickler):
         """What it names comes second, since that may name it in turn."""
         code, scope = function.__code__, function.__globals__
         hinted = set(_hinted_names(function))
-        self.names |= hinted.union(*(inner.co_names for inner in _codes(code)))
-        steps = (step for inner in _codes(code) for step in dis.get_instructions(inner))
+        self.names |= hinted.union(*(inner.co_names for inner in nested_code(code)))
+        steps = (step for inner in nested_code(code) for step in dis.get_instructions(inner))
         wanted = hinted | {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         named = {name: scope[name] for name in sorted(wanted | {"__name__"}) if name in scope}
         attributes = {name: getattr(function, name) for name in _ATTRIBUTES}
@@ -129,13 +138,6 @@ class _Source:
         self.file, self.text = file, "".join(linecache.getlines(file, scope))
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
-
-
 def _hinted_names(function: FunctionType) -> Iterator[str]:
     """Those in annotations that are strings."""
     for hint in function.__annotations__.values():
@@ -155,7 +157,7 @@ def _is_installed(name: str | None) -> bool:
     module = sys.modules.get(name or "")
     if module is None or name in ("__main__", "__mp_main__"):
         return False
-    if (name or "").partition(".")[0] in ("dslc", *sys.stdlib_module_names):
+    if (name or "").partition(".")[0] in ("dslc", *sys.builtin_module_names):
         return True
     places = [file] if (file := getattr(module, "__file__", None)) else getattr(module, "__path__", ())
     is_native = any(place.endswith((".so", ".pyd")) for place in places)
@@ -164,7 +166,11 @@ def _is_installed(name: str | None) -> bool:
 
 @cache
 def _package_folders() -> tuple[str, ...]:
-    folders = {sysconfig.get_path("purelib"), *site.getsitepackages(), site.getusersitepackages()}
+    folders = {
+        *map(sysconfig.get_path, ("stdlib", "purelib")),
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+    }
     return tuple(folders | {path for path in sys.path if path.endswith(("site-packages", "dist-packages"))})
 
 

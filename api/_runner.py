@@ -114,7 +114,8 @@ class Runner:
             family = self._family(arguments)
             traces = list(self._traces.values())
             readings = (_Reading(family, each, replay(each, self._function, arguments)) for each in traces)
-            paths = next((self._writes[r.variant] for r in readings if r.variant in self._writes), set())
+            known = (self._writes[each.variant] for each in readings if each.variant in self._writes)
+            paths = next(known, paths.union(*others))
         found = []
         for path in paths:
             with suppress(LookupError, TypeError):  # the call was refused

@@ -133,18 +133,18 @@ def _compiles_to(statements: list[ast.stmt], candidates: list[Any], code: CodeTy
             module = compile(ast.Module(statements, []), code.co_filename, "exec", flags, dont_inherit=True)
     except SyntaxError:
         return False
-    fresh = [inner for inner in _nested(module) if inner.co_firstlineno == code.co_firstlineno]
-    if not any(name.startswith("@py") for inner in _nested(code) for name in inner.co_names):
+    fresh = [inner for inner in nested_code(module) if inner.co_firstlineno == code.co_firstlineno]
+    if not any(name.startswith("@py") for inner in nested_code(code) for name in inner.co_names):
         return code in fresh
     asserts = [node for root in candidates for node in ast.walk(root) if isinstance(node, ast.Assert)]
     return any(_same_but_for_asserts(inner, code, asserts) for inner in fresh)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_code(constant)
 
 
 def _same_but_for_asserts(fresh: CodeType, rewritten: CodeType, asserts: list[ast.Assert]) -> bool:
@@ -154,7 +154,7 @@ def _same_but_for_asserts(fresh: CodeType, rewritten: CodeType, asserts: list[as
     def tokens(code: CodeType) -> set[tuple[dis.Positions, str]]:
         return {
             (step.positions, repr(step.argval))
-            for inner in _nested(code)
+            for inner in nested_code(code)
             for step in dis.get_instructions(inner)
             if step.opcode in _NAMING_OPCODES or step.opname == "BINARY_OP"
             if step.positions and step.positions.lineno not in skipped

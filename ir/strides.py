@@ -78,14 +78,14 @@ def twins(arrays: Sequence[AnyArray]) -> list[int]:
 
 def are_disjoint(first: AnyArray, second: AnyArray, *, or_same: bool) -> bool:
     views = [(address_of(array), array.shape, array.strides) for array in (first, second)]
-    if (or_same and views[0] == views[1]) or not _spans_meet(first, second):
+    if (or_same and views[0] == views[1]) or not spans_meet(first, second):
         return True
     return any(
         _interleave(first, second, abs(stride)) for stride in (*first.strides, *second.strides) if stride
     )
 
 
-def _spans_meet(first: AnyArray, second: AnyArray) -> bool:
+def spans_meet(first: AnyArray, second: AnyArray) -> bool:
     lows, highs = zip(span_of(first), span_of(second), strict=True)
     return max(lows) < min(highs)
 

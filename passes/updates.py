@@ -36,7 +36,9 @@ def updates(program: Program, hardware: Hardware) -> Program:
 
     def resolve(block: Block, colliding: set[Array]) -> Block:
         resolved: list[Stmt] = []
-        owned = () if program.grid else _owned(block)  # a thread's updates are atomics that the user wrote
+        # A thread's updates are atomics that the user wrote.
+        may_own = not program.grid and any(isinstance(s, Update) and s.array in colliding for s in block)
+        owned = _owned(block) if may_own else ()
         for place, stmt in enumerate(block):
             if isinstance(stmt, Update) and (stmt.array not in colliding or place in owned):
                 unrounded = _undo_rounding(resolved, stmt) if stmt.continues else None
@@ -53,19 +55,29 @@ def updates(program: Program, hardware: Hardware) -> Program:
 
 
 def _owned(block: Block) -> set[int]:
-    """The places of updates to elements that the block has read, in an array that it rearranges.
+    """The places of updates to elements whose old values the block stores elsewhere in the same array.
 
     Another iteration that wrote such an element, as of a butterfly, would break the loop's promise.
     """
-    stored = {stmt.array for stmt in block if isinstance(stmt, Store)}
-    read: set[Expr] = set()
+    sources: dict[Expr, set[Load]] = {}
+
+    def loads_in(expr: Expr) -> set[Load]:
+        """Those that its value surely depends on, and whose indices cannot change."""
+        if isinstance(expr, Load):
+            symbols = (symbol for index in expr.indices for symbol in visit.symbols(index))
+            return {expr} if all(isinstance(s, Var) and not s.mutable for s in symbols) else set()
+        if isinstance(expr, Op) and expr.name != "select":
+            return set().union(*map(loads_in, expr.args))
+        return sources.get(expr, set())
+
+    moved: set[Load] = set()
     owned = set()
     for place, stmt in enumerate(block):
-        if isinstance(stmt, Let) and isinstance(stmt.value, Load) and stmt.value.array in stored:
-            symbols = (symbol for index in stmt.value.indices for symbol in visit.symbols(index))
-            if all(isinstance(symbol, Var) and not symbol.mutable for symbol in symbols):
-                read.add(stmt.value)
-        elif isinstance(stmt, Update) and Load(stmt.array, stmt.indices) in read:
+        if isinstance(stmt, Let) and not stmt.var.mutable:
+            sources[stmt.var] = loads_in(stmt.value)
+        elif isinstance(stmt, Store):
+            moved |= {load for load in loads_in(stmt.value) if load.array is stmt.array}
+        elif isinstance(stmt, Update) and Load(stmt.array, stmt.indices) in moved:
             owned.add(place)
     return owned
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from dslc.ir.arrays import ARRAY_TYPES, AnyArray, geometry_of
 from dslc.ir.errors import DeviceError
-from dslc.ir.strides import span_of
+from dslc.ir.strides import spans_meet
 from dslc.runtime.arrays import DeviceArray, nested, operand_of
 from dslc.runtime.host_memory import HostBuffer
 from dslc.runtime.memory import Buffer, Pointer
@@ -80,17 +80,12 @@ def _refill(name: str, recorded: Any, fresh: Any, given: Sequence[AnyArray]) -> 
     for old, new in zip(nested(recorded), nested(fresh), strict=True):
         if old is None or geometry_of(old) == geometry_of(new):
             continue
-        if old.shape != new.shape or any(_meet(each, array) for each in (old, new) for array in given):
+        if old.shape != new.shape or any(spans_meet(each, array) for each in (old, new) for array in given):
             raise DeviceError(
                 f"{name} now returns another shape or view than when its graph was recorded: "
                 "store the result in an array that it is given"
             )
         old[...] = new
-
-
-def _meet(first: AnyArray, second: AnyArray) -> bool:
-    lows, highs = zip(span_of(first), span_of(second), strict=True)
-    return max(lows) < min(highs)
 
 
 INTERPRETER = HostQueue()

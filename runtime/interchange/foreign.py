@@ -84,14 +84,12 @@ def adopted(value: Any) -> AnyArray:
 def _through_dlpack(value: Any) -> AnyArray:
     from dslc.runtime.interchange import dlpack
 
-    if is_tensor(value) and value.is_neg():
-        raise BufferError("this tensor keeps its sign apart from its memory: pass x.resolve_neg()")
-    if is_tensor(value) and (array := _plain_tensor(value)) is not None:
+    if is_tensor(value) and (array := _from_tensor(value)) is not None:
         return array
     kind, number = map(int, value.__dlpack_device__())
     if kind in dlpack.ON_HOST:
         capsule = _capsule(value, None)
-        geometry = dlpack.geometry_in(capsule)
+        geometry = _geometry_in(capsule, value)
         return numpy_view(capsule, geometry) if geometry.address else np.empty(geometry.shape, geometry.dtype)
     if kind not in dlpack.TARGETS:
         raise DeviceError(
@@ -102,18 +100,42 @@ def _through_dlpack(value: Any) -> AnyArray:
     with _current_stream(value) as current:
         capsule = _capsule(value, _UNORDERED if current else _DEFAULT_STREAMS[target])
     handle, stream = current or (0, None)
-    return _on_gpu(target, number, dlpack.geometry_in(capsule), (capsule, stream), handle, bool(current))
+    return _on_gpu(target, number, _geometry_in(capsule, value), (capsule, stream), handle, bool(current))
 
 
-def _plain_tensor(tensor: Any) -> AnyArray | None:
-    """The usual kind on the host, at a tenth of DLPack's cost. `tensor.numpy()` would forbid resizing it."""
-    torch = sys.modules["torch"]
-    if not tensor.is_cpu or type(tensor) is not torch.Tensor or tensor.layout != torch.strided:
+def _geometry_in(capsule: Any, value: Any) -> Geometry:
+    from dslc.runtime.interchange import dlpack
+
+    geometry = dlpack.geometry_in(capsule)
+    if not geometry.address and all(geometry.shape):
+        raise _without_memory(value)
+    return geometry
+
+
+def _without_memory(value: Any) -> BufferError:
+    return BufferError(f"this {type(value).__name__} has no memory of its own: pass a plain array that has")
+
+
+def _from_tensor(tensor: Any) -> AnyArray | None:
+    """One on the host, at a tenth of DLPack's cost. `tensor.numpy()` would forbid resizing it."""
+    if tensor.is_neg():
+        raise BufferError("this tensor keeps its sign apart from its memory: pass x.resolve_neg()")
+    if tensor.layout != sys.modules["torch"].strided or not all(shape := tuple(tensor.shape)):
         return None
-    if (dtype := dtype_for_torch(tensor.dtype)) is None or not (address := tensor.data_ptr()):
+    dtype = dtype_for_torch(tensor.dtype) if tensor.is_cpu else None
+    if dtype is not None and tensor._is_zerotensor():  # as autograd makes for a gradient that is all zeros
+        return np.broadcast_to(np.zeros((), dtype), shape)
+    try:
+        storage = tensor.untyped_storage()
+        has_memory = storage.data_ptr() and storage.nbytes()
+    except RuntimeError:
+        has_memory = False
+    if not has_memory:  # it wraps other tensors, or its storage was freed
+        raise _without_memory(tensor)
+    if dtype is None:
         return None
     strides = tuple([step * dtype.itemsize for step in tensor.stride()])
-    return numpy_view(tensor.untyped_storage(), Geometry(address, dtype, tuple(tensor.shape), strides))
+    return numpy_view(storage, Geometry(tensor.data_ptr(), dtype, shape, strides))
 
 
 @cache

@@ -19,9 +19,9 @@ SENDER = """
     from __future__ import annotations
     import functools, math, pickle
     import numpy as np
-    import helper
+    import wave as helper
     from dslc import Array1D, bf16, f32, kernel, parallel, thread_idx, warp_size
-    from helper import cube
+    from wave import cube
 
     TABLE = np.array([10.0, 20.0])
     STEPS = (functools.partial(cube, shift=1), lambda v: v * helper.K)
@@ -71,9 +71,9 @@ RECEIVER = """
 
 def test_a_kernel_from_main_runs_where_its_files_are_gone_or_differ(project):
     project.write("main.py", SENDER)
-    project.write("helper.py", HELPER)
+    project.write("wave.py", HELPER)  # named as a module of the standard library
     project.run("main.py")
-    (project.folder / "helper.py").unlink()
+    (project.folder / "wave.py").unlink()
     project.write("main.py", RECEIVER)
     first, *error = project.run("main.py").splitlines()
     assert first == f"{((2 + 9) * 2 + 2) * 3 + 20.0} 63 True True"
@@ -125,6 +125,20 @@ def test_a_redefined_helper_travels_and_the_same_kernel_is_unpacked_once(monkeyp
     one, two, again = map(pickle.loads, [sent(1), sent(2), sent(1)])
     assert (one(), two()) == (1, 2)
     assert again is one is copy.deepcopy(one)
+
+
+def test_no_task_sees_what_an_earlier_one_wrote_to_a_global():
+    calls = np.zeros(1, int)
+
+    @kernel
+    def count():
+        calls[0] += 1
+        return calls[0]
+
+    sent = pickle.dumps(count)
+    assert [pickle.loads(sent)() for _ in range(2)] == [1, 1]
+    with pytest.raises(pickle.UnpicklingError, match="pickled by dslx"):
+        pickle.loads(sent.replace(b"dslc 0", b"dslx 0"))
 
 
 def test_what_cannot_be_pickled_is_named():

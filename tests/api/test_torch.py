@@ -1,10 +1,13 @@
 """PyTorch's tensors as arguments and results, and kernels as its operators."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
+import dslc
 import train_rmsnorm as example
 from dslc import Const, f32, kernel, parallel
 
@@ -51,6 +54,42 @@ def test_each_kind_of_result(device):
 def test_a_tensor_whose_sign_is_not_in_its_memory_is_refused():
     with pytest.raises(BufferError, match="resolve_neg"):
         doubled(torch.ones(3, dtype=torch.complex64).conj().imag)
+
+
+def test_a_tensor_with_no_memory_is_zeros_or_refused():
+    class Doubling(torch.autograd.Function):
+        forward = backward = staticmethod(lambda ctx, x: doubled(x))
+
+    x, freed = ramp(4).requires_grad_(), ramp(9)[3:]
+    torch.sgn(Doubling.apply(x)).sum().backward()
+    assert x.grad.tolist() == [0] * 4
+    freed.untyped_storage().resize_(0)
+    for call in (lambda: doubled(freed), lambda: torch.func.functionalize(doubled)(ramp(3))):
+        with pytest.raises(BufferError, match="no memory of its own"):
+            call()
+
+
+def test_results_that_share_memory_are_views_of_each_other():
+    @kernel
+    def parts(x):
+        y = x + 1
+        return y[2:], x * 2, y[:3], y[4:].view(np.int32)
+
+    tail, apart, head, bits = parts(ramp(6))
+    assert (tail.tolist(), head.tolist(), bits.view(torch.float32).tolist()) == (
+        [3, 4, 5, 6],
+        [1, 2, 3],
+        [5, 6],
+    )
+    head.zero_()
+    assert (tail[0], tail._version, bits._version, apart._version) == (0, 1, 1, 0)
+
+
+def test_what_would_replay_a_call_unseen_refuses_it():
+    with pytest.raises(dslc.DeviceError, match="cannot write to a tensor"), dslc.device("cpu").graph():
+        double_into(ramp(3), ramp(3))
+    with pytest.raises(RuntimeError, match="a trace cannot see"):
+        torch.jit.trace(lambda x: doubled(x), ramp(3))
 
 
 def test_a_bare_kernel_breaks_a_compiled_graph_and_no_more():
@@ -204,10 +243,44 @@ def test_a_backward_kernel_takes_what_it_names():
 
     x, scale = torch.randn(4, dtype=torch.float64, requires_grad=True), torch.rand(4, dtype=torch.float64)
     picks = ramp(2, dtype=torch.int64)
-    operator = scaled_exp.torch_op(x, scale, picks, backward=backward, name="tests::scaled_exp")
-    assert torch.autograd.gradcheck(lambda x: torch.ops.tests.scaled_exp(x, scale, picks)[0], x)
+    operator = scaled_exp.torch_op(x, scale, picks, backward=backward)
+    assert torch.autograd.gradcheck(lambda x: operator(x, scale, picks)[0], x)
     with pytest.raises(RuntimeError, match="`scale` needs a gradient, and backward returns none"):
         operator(x, scale.requires_grad_(), picks)[0].sum().backward()
+    with pytest.raises(RuntimeError, match="`scale` needs a gradient"):  # and does not get that of `x`
+        operator(ramp(4, dtype=torch.int64), scale, picks)[0].sum().backward()
+    with pytest.raises(RuntimeError, match="other results of scaled_exp are floating"):
+        operator(x, scale, picks.float())
+
+
+def test_another_backward_makes_another_name_for_torchs_caches():
+    backwards = [lambda g, x: g * x, lambda g, scale: g * scale]
+    operators = (scaled_exp.torch_op(*[ramp(2)] * 2, np.ones(2, int), backward=kernel(f)) for f in backwards)
+    assert len({each.name().split("_")[2] for each in operators}) == 2
+
+
+def test_numbers_keep_their_types_and_defaults():
+    @kernel
+    def affine(x, *, gain, low=0.0, high=np.inf, bias=None):
+        return np.clip(x * gain + (0 if bias is None else bias), low, high), np.copysign(1.0, low)
+
+    x = torch.tensor([100], dtype=torch.int8)
+    operator = copy.deepcopy(affine.torch_op(x, gain=np.int32(3), bias=x))
+    assert [each.item() for each in (*operator(x, 3), *operator(x, 2, -0.0, bias=x))] == [300, 1, 300, -1]
+
+
+def test_a_variant_must_keep_to_the_schema():
+    @kernel
+    def maybe_in_place(x, in_place: Const[bool]):
+        if in_place:
+            x += 1
+        return x * 2
+
+    operator, x = maybe_in_place.torch_op(ramp(2), False), ramp(2)
+    for call in (operator, torch.compile(operator, fullgraph=True, backend="aot_eager")):
+        with pytest.raises(RuntimeError, match="writes to `x`, unlike with its examples"):
+            call(x, True)
+    assert x.tolist() == [0, 1]
 
 
 def test_kernels_of_one_name_stay_apart():
@@ -230,7 +303,8 @@ def writes_a_global(x):
         (lambda x: doubled.torch_op(), "`x` needs an example argument"),
         (lambda x: doubled.torch_op(1.5), "takes no array"),
         (lambda x: doubled.torch_op((x, x)), "tuple of arrays"),
-        (lambda x: doubled.torch_op(x, name="doubled"), "is like 'my_library::doubled'"),
+        (lambda x: kernel(lambda größe: größe).torch_op(x), "only ASCII"),
+        (lambda x: doubled.torch_op(x, backward=kernel(lambda g: (g, g))), "2 gradients, for 1"),
         (lambda x: doubled.torch_op(x, backward=lambda grad: grad), "put @kernel on it"),
         (lambda x: doubled.torch_op(x, backward=double_into), "`out`.*one of result, x"),
         (lambda x: double_into.torch_op(x, x, backward=doubled), "writes to `out`"),

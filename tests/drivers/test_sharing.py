@@ -66,7 +66,7 @@ class Library:
 
 
 class Packed:
-    is_cuda, is_cpu, requires_grad = True, False, False
+    is_cuda, requires_grad, layout = True, False, None  # a layout that dslc leaves to DLPack
 
     def __init__(self, library, host):
         self.library, self.address, self.device = library, library.upload(host), contextlib.nullcontext()
@@ -123,6 +123,8 @@ def known(request, library, monkeypatch):
     module = types.SimpleNamespace(
         cuda=cuda,
         autograd=autograd,
+        strided="strided",
+        jit=types.SimpleNamespace(is_tracing=lambda: False),
         from_dlpack=lambda array: ("a tensor", array),
         **{{"torch": "Tensor", "cupy": "ndarray"}[request.param]: Packed},
     )

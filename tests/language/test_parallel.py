@@ -175,3 +175,16 @@ def test_an_element_that_the_iteration_has_read_needs_no_atomic():
     assert "atomicAdd" in source and "atomicAdd(x" not in source and "atomicAdd(&x" not in source
     butterflies.on("cuda-sim")(x, 4, total)
     np.testing.assert_equal((x, 4, total), expected)
+
+
+def test_a_look_at_a_count_leaves_its_update_atomic():
+    @kernel
+    def counted(places, counts, keep):
+        for i in parallel(len(places)):
+            k = places[i]
+            old = counts[k]
+            assert old >= 0
+            counts[i + 2] = old if keep else k
+            counts[k] += 1
+
+    assert "atomicAdd(counts" in counted.source("cuda", *np.zeros((2, 1 << 20), np.int32), False)

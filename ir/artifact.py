@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import Any
 
 from dslc.ir.errors import Location
 
@@ -72,6 +74,19 @@ class Result:
 
 # None where the kernel returns nothing. The leaves, left to right, are the values of a `Return`.
 Results = Result | tuple["Results", ...] | None
+
+
+def leaves(results: Results) -> Iterator[Result]:
+    return (leaf for _, leaf in named_leaves("", results))
+
+
+def named_leaves(name: str, results: Any) -> Iterator[tuple[str, Any]]:
+    """Of `Results`, or of the values that they describe: `name_0`, `name_1_0` and so on."""
+    if isinstance(results, tuple):
+        for place, item in enumerate(results):
+            yield from named_leaves(f"{name}_{place}", item)
+    elif results is not None:
+        yield name, results
 
 
 SERIAL = "serialize"  # the origin of the remarks that become warnings

@@ -132,6 +132,11 @@ class ArrayType:
     space: Space = Space.GLOBAL
 
     @property
+    def stride_unit(self) -> int:
+        """The bytes in which the IR counts its strides."""
+        return 1 if self.layout is Layout.BYTES else self.dtype.size
+
+    @property
     def unit_axis(self) -> int | None:
         """The axis along which elements are adjacent in memory, if one is known."""
         if self.rank == 0 or self.layout in (Layout.STRIDED, Layout.BYTES):

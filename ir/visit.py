@@ -200,6 +200,11 @@ def mentioned(stmt: Stmt) -> Iterator[Symbol]:
             yield from symbols(item)
 
 
+def mentions(stmt: Stmt) -> set[Symbol]:
+    """The same at any depth."""
+    return {symbol for inner in walk((stmt,)) for symbol in mentioned(inner)}
+
+
 def free_symbols(block: Block) -> list[Symbol]:
     """The symbols that `block` takes from outside, in order of first mention."""
     inside = {symbol for stmt in walk(block) for symbol in defined(stmt)}

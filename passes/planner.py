@@ -36,8 +36,9 @@ from dslc.ir.nodes import (
     View,
 )
 from dslc.ir.types import ArrayType, Space
+from dslc.ir.visit import mentions
 from dslc.passes.gpu.jumps import contains
-from dslc.passes.gpu.residence import Residence, assigned, mentions, steers
+from dslc.passes.gpu.residence import Residence, assigned, steers
 from dslc.passes.outline import outline
 
 

@@ -10,16 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dslc.ir.arrays import AnyArray, Geometry, address_of
-from dslc.ir.artifact import Artifact, Result, Results
+from dslc.ir.artifact import Artifact, Result, Results, leaves
 from dslc.runtime.words import WORD, numpy_dtype, scalar
-
-
-def leaves(results: Results) -> Iterator[Result]:
-    if isinstance(results, tuple):
-        for item in results:
-            yield from leaves(item)
-    elif results is not None:
-        yield results
 
 
 def count_words(result: Result) -> int:

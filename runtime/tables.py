@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from dslc.ir.artifact import Artifact, Results, Slot
+from dslc.ir.artifact import Artifact, Results, Slot, leaves
 from dslc.runtime.device import Probe
-from dslc.runtime.results import count_words, leaves
+from dslc.runtime.results import count_words
 from dslc.runtime.words import NARROW_FLOATS, numpy_dtype
 
 _LAYOUTS = ("contiguous", "rows", "columns", "strided", "bytes", None)

@@ -16,13 +16,12 @@ from dslc._torch.shapes import Extent, result_shapes
 from dslc._translate import translate
 from dslc.dsl.annotations import Annotation, annotations_of
 from dslc.ir.arrays import ARRAY_TYPES
-from dslc.ir.artifact import Result
+from dslc.ir.artifact import Result, leaves
 from dslc.ir.nodes import Program
 from dslc.ir.printer import print_program
 from dslc.passes.effects import written_arrays
 from dslc.runtime.arrays import nested
 from dslc.runtime.interchange.foreign import dtype_for_torch
-from dslc.runtime.results import leaves
 from dslc.runtime.words import numpy_dtype
 
 if TYPE_CHECKING:

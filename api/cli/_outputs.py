@@ -12,6 +12,7 @@ from typing import Any
 import click
 import numpy as np
 
+from dslc.ir.artifact import named_leaves
 from dslc.ir.types import BY_NUMPY_NAME
 
 _SHOWN_IN_FULL = 32  # elements
@@ -34,15 +35,7 @@ def named_results(result: Any, taken: Container[str]) -> dict[str, Any]:
     name = "result"
     while name in taken:
         name += "_"
-    return dict(_leaves(name, result))
-
-
-def _leaves(name: str, result: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(result, tuple):
-        for place, item in enumerate(result):
-            yield from _leaves(f"{name}_{place}", item)
-    elif result is not None:
-        yield name, result
+    return dict(named_leaves(name, result))
 
 
 def show(values: Mapping[str, Any]) -> None:

@@ -52,5 +52,5 @@ def _unpack(out: Printer, param: Param, offset: int, needed: set[Symbol], writte
             out.let(extent, words.unpack(word(1 + axis), I64))
     for axis, stride in enumerate(param.strides):
         if stride in needed:
-            in_bytes, unit = words.unpack(word(1 + symbol.type.rank + axis), I64), words.stride_unit(symbol)
+            in_bytes, unit = words.unpack(word(1 + symbol.type.rank + axis), I64), symbol.type.stride_unit
             out.let(stride, in_bytes if unit == 1 else binary(in_bytes, "/", Code(str(unit))))

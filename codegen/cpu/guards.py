@@ -158,7 +158,7 @@ class Guards:
 
     def _is_large(self, array: Array) -> Code:
         if not _is_contiguous(array):
-            return prefix("!", self._call("is_small", self._argument(array), words.stride_unit(array)))
+            return prefix("!", self._call("is_small", self._argument(array), array.type.stride_unit))
         shape = self._shapes[array]
         # An extent of zero would hide the others from their product, so each stride and extent counts.
         sizes = [self._product(shape[axis:]) for axis in range(len(shape))]

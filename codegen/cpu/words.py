@@ -7,18 +7,13 @@ from dslc.codegen.printer import Printer
 from dslc.codegen.syntax import Code, binary, call
 from dslc.ir import build
 from dslc.ir.nodes import Array, Expr, Param
-from dslc.ir.types import F32, F64, DType, Layout
+from dslc.ir.types import F32, F64, DType
 
 
 def offsets(params: Sequence[Param]) -> list[int]:
     """Where the words of each argument begin."""
     counts = (1 + 2 * len(param.shape) for param in params)
     return list(accumulate(counts, initial=0))[:-1]
-
-
-def stride_unit(array: Array) -> int:
-    """The bytes in which the IR counts the array's strides."""
-    return 1 if array.type.layout is Layout.BYTES else array.dtype.size
 
 
 def pack(out: Printer, value: Expr | Array) -> Code:

@@ -13,7 +13,7 @@ from dslc.codegen.printer import Printer
 from dslc.codegen.source import Line, Sites, assemble
 from dslc.codegen.syntax import Code, call, prefix, tested
 from dslc.ir import build, visit
-from dslc.ir.artifact import Result, Results
+from dslc.ir.artifact import leaves
 from dslc.ir.nodes import (
     Aligned,
     Alloc,
@@ -38,7 +38,7 @@ from dslc.ir.nodes import (
     Var,
 )
 from dslc.ir.ops import OPS, UNFUSED
-from dslc.ir.types import BOOL, DTYPES, F32, F64, I64, DType, Layout, Space
+from dslc.ir.types import BOOL, DTYPES, F32, F64, I64, DType, Space
 
 _OURS = """
     Argument Array GpuCall Kernel Shared are_disjoint are_disjoint_or_same bit_cast call dslc
@@ -52,14 +52,6 @@ def held_as(type_name: str) -> DType:
     """The dtype in which a value leaves a kernel, given its type as `Message.types` names it."""
     dtype = _PYTHON_TYPES.get(type_name) or DTYPES[type_name]
     return F32 if dtype.is_narrow_float else dtype
-
-
-def leaves(results: Results) -> Iterator[Result]:
-    if isinstance(results, tuple):
-        for item in results:
-            yield from leaves(item)
-    elif results is not None:
-        yield results
 
 
 def cpp_plan(program: Program, code_of: Callable[[int], str]) -> str:
@@ -113,7 +105,7 @@ def _unpack(out: Printer, param: Param, used: set[Symbol]) -> None:
     for axis, extent in enumerate(param.shape):
         if extent in used:
             out.let(extent, Code(f"{out.name(array)}.shape[{axis}]"))
-    in_elements = "" if _unit(array) == 1 else f" / {_unit(array)}"
+    in_elements = "" if array.type.stride_unit == 1 else f" / {array.type.stride_unit}"
     for axis, stride in enumerate(param.strides):
         if stride in used:
             out.let(stride, Code(f"{out.name(array)}.strides[{axis}]{in_elements}"))
@@ -135,10 +127,6 @@ def _failure(out: Printer, guard: Guard) -> Code:
 def _kernels_print(program: Program) -> bool:
     stmts = (stmt for kernel in program.kernels for stmt in visit.walk(kernel.body))
     return any(isinstance(stmt, Print) and stmt.message.exception is None for stmt in stmts)
-
-
-def _unit(array: Array) -> int:
-    return 1 if array.type.layout is Layout.BYTES else array.dtype.size
 
 
 def _braced(*items: object) -> str:
@@ -177,7 +165,7 @@ class _PlanDialect(Dialect):
 
     def load(self, out: Printer, load: Load) -> Code:
         (index,) = load.indices
-        offset = build.mul(build.cast(index, I64), _unit(load.array))
+        offset = build.mul(build.cast(index, I64), load.array.type.stride_unit)
         return call(f"call.read<{load.dtype}>", out.name(load.array), out.value(offset))
 
     def statement(self, out: Printer, stmt: Stmt) -> None:

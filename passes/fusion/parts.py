@@ -14,6 +14,7 @@ from itertools import accumulate
 from dslc.ir import build, visit
 from dslc.ir.nodes import Alloc, Block, Expr, Parallel, Stmt, Store, Var
 from dslc.ir.types import I64
+from dslc.ir.visit import mentions
 from dslc.passes.fusion.footprints import Footprint, Hazards
 from dslc.passes.fusion.forms import Forms
 from dslc.passes.fusion.recipes import Recipe, recipe_for
@@ -35,7 +36,7 @@ class _Part:
 def in_one_loop(alloc: Alloc, block: Block, forms: Forms, hazards: Hazards) -> Block | None:
     """`block` with one loop that sets the whole array, where it had several and can do without them."""
     array = alloc.array
-    footprints = {n: Footprint.of(stmt) for n, stmt in enumerate(block) if array in _mentions(stmt)}
+    footprints = {n: Footprint.of(stmt) for n, stmt in enumerate(block) if array in mentions(stmt)}
     writers = [n for n, footprint in footprints.items() if array in footprint.writes]
     if not 1 < len(writers) <= _MOST_PARTS:
         return None
@@ -54,10 +55,6 @@ def in_one_loop(alloc: Alloc, block: Block, forms: Forms, hazards: Hazards) -> B
     for n, recipe in zip(writers, recipes, strict=True):
         done[n] = replace(recipe.loop, body=tuple(s for s in recipe.loop.body if s is not recipe.store))
     return (*done[: writers[-1] + 1], whole, *done[writers[-1] + 1 :])
-
-
-def _mentions(stmt: Stmt) -> set[object]:
-    return {symbol for inner in visit.walk((stmt,)) for symbol in visit.mentioned(inner)}
 
 
 def _cut(alloc: Alloc, recipes: list[Recipe], forms: Forms) -> tuple[int, list[_Part]] | None:

@@ -16,11 +16,11 @@ from dslc.ir.nodes import (
     Parallel,
     Return,
     Stmt,
-    Symbol,
     Var,
     View,
 )
 from dslc.ir.types import Space
+from dslc.ir.visit import mentions
 from dslc.passes.gpu.jumps import loose_jumps
 
 
@@ -42,10 +42,6 @@ def steers(stmt: Stmt) -> bool:
 
 def _needs_the_heap(alloc: Alloc) -> bool:
     return alloc.array.type.space is Space.GLOBAL and not all(isinstance(n, Const) for n in alloc.shape)
-
-
-def mentions(stmt: Stmt) -> set[Symbol]:
-    return {symbol for part in visit.walk((stmt,)) for symbol in visit.mentioned(part)}
 
 
 def assigned(block: Block) -> list[Var]:

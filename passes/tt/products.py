@@ -30,8 +30,8 @@ from dslc.ir.nodes import (
     Var,
 )
 from dslc.ir.types import F32, I64
+from dslc.ir.visit import mentions
 from dslc.passes.effects import Aliases, effects_of
-from dslc.passes.gpu.residence import mentions
 from dslc.passes.sizes import Sizes
 from dslc.passes.tt.layouts import SIDE, Faces, Span
 from dslc.passes.tt.scalars import Scalars

@@ -33,11 +33,12 @@ from dslc.ir.nodes import (
 )
 from dslc.ir.strides import MOST_CONSTANT_EXTENT
 from dslc.ir.types import F32
+from dslc.ir.visit import mentions
 from dslc.passes.dependence import Access, accesses
 from dslc.passes.effects import effects_of
 from dslc.passes.gpu.jumps import contains
 from dslc.passes.gpu.patterns import following
-from dslc.passes.gpu.residence import assigned, mentions
+from dslc.passes.gpu.residence import assigned
 from dslc.passes.gpu.serialize import in_series
 from dslc.passes.ranges import axes
 from dslc.passes.sizes import Sizes

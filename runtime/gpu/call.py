@@ -12,7 +12,7 @@ import numpy as np
 
 from dslc.ir import ops, strides
 from dslc.ir.arrays import OpaqueArray
-from dslc.ir.artifact import Artifact, Result, Slot
+from dslc.ir.artifact import Artifact, Result, Slot, leaves
 from dslc.ir.errors import OutOfMemory
 from dslc.ir.types import DTYPES, Number
 from dslc.runtime import journal, results
@@ -86,7 +86,7 @@ class Plan(Executable):
 def _leaves(artifact: Artifact) -> Iterator[tuple[Result, np.dtype[Any] | None, slice]]:
     """Each result, with its dtype if it is an array, and its part of the list that the plan returns."""
     start = 0
-    for leaf in results.leaves(artifact.results):
+    for leaf in leaves(artifact.results):
         words = slice(start, start := start + results.count_words(leaf))
         yield leaf, None if leaf.rank is None else numpy_dtype(leaf.type), words
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from dslc._export.variant import Variant
 from dslc.codegen.gpu.cpp_plan import held_as
 from dslc.codegen.gpu.reserved import is_reserved_on_gpus
 from dslc.codegen.names import Names, is_reserved_in_cpp
-from dslc.ir.artifact import Result, Results
+from dslc.ir.artifact import Result, named_leaves
 from dslc.ir.errors import CompileError
 from dslc.ir.nodes import Array, Param
 from dslc.ir.types import BY_NUMPY_NAME, DTYPES, DType, Layout
@@ -73,7 +73,7 @@ class Interface:
         own = {param: self._fresh(param.symbol.name) for param in ordered}
         found = {param: self._argument(param, name) for param, name in own.items()}
         self.arguments = [found[param] for param in program.params]
-        for name, leaf in _named_leaves("result", program.results):
+        for name, leaf in named_leaves("result", program.results):
             self._result(self._fresh(name), leaf)
         self.stream_type, stream = _STREAMS.get(target, ("", ""))
         self.stream = stream and self._fresh(stream)
@@ -201,14 +201,6 @@ def _geometry(array: Array, shape: Sequence[str], strides: Sequence[str]) -> str
     lists = (shape,) if layout is Layout.CONTIGUOUS else (shape, strides)
     sizes = ", ".join(f"{{{', '.join(items)}}}" for items in lists)
     return f"dslc::{function}({string_literal(array.name)}, {array.dtype.size}, {sizes})"
-
-
-def _named_leaves(name: str, results: Results) -> Iterator[tuple[str, Result]]:
-    if isinstance(results, tuple):
-        for place, item in enumerate(results):
-            yield from _named_leaves(f"{name}_{place}", item)
-    elif results is not None:
-        yield name, results
 
 
 def _shown(value: Any) -> str:

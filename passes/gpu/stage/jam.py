@@ -31,9 +31,9 @@ from dslc.ir.nodes import (
     Var,
 )
 from dslc.ir.types import I64, ArrayType, Space
+from dslc.ir.visit import mentions
 from dslc.passes.expressions import is_total, without_proofs
 from dslc.passes.gpu.jumps import contains, loose_jumps
-from dslc.passes.gpu.residence import mentions
 from dslc.passes.gpu.stage.copies import provided
 from dslc.passes.gpu.stage.nest import ACTS, window_of
 from dslc.passes.gpu.stage.windows import unrolling

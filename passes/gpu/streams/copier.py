@@ -7,10 +7,11 @@ from dslc.ir.nodes import Array, Assign, Block, Expr, If, Let, Load, Stmt, Store
 from dslc.ir.strides import WIDE_BYTES
 from dslc.ir.types import ArrayType
 from dslc.passes.gpu.mapping import coordinate
+from dslc.passes.gpu.products.bits import unrolled
 from dslc.passes.gpu.streams.memory import all_of, at
 from dslc.passes.gpu.streams.packing import Packing
 from dslc.passes.gpu.streams.routes import Route
-from dslc.passes.gpu.streams.terms import local, named, over, slot, unrolled, within
+from dslc.passes.gpu.streams.terms import local, named, over, slot, within
 
 LANES = 2 * WIDE_BYTES  # for each row
 _SECTOR = 64  # the lanes' runs start at a multiple of this, so that two loads share no sector

@@ -18,20 +18,11 @@ from dslc.passes.expressions import can_speculate, snapshot, without_proofs
 from dslc.passes.gpu.blocks import usual_threads
 from dslc.passes.gpu.combine import shuffled
 from dslc.passes.gpu.mapping import Mapping, coordinate
+from dslc.passes.gpu.products.bits import unrolled
 from dslc.passes.gpu.streams.memory import Memory, all_of, at, divides, runs_along
 from dslc.passes.gpu.streams.routes import MOST_LINES, Route
 from dslc.passes.gpu.streams.shape import ZERO, follows
-from dslc.passes.gpu.streams.terms import (
-    Totals,
-    copied,
-    digits,
-    local,
-    located,
-    named,
-    replaced,
-    slot,
-    unrolled,
-)
+from dslc.passes.gpu.streams.terms import Totals, copied, digits, local, located, named, replaced, slot
 
 _LINES = 4  # of a thread, where there are several rows: it loads their elements once for all its lines
 _MOST_TOTALS = 64

@@ -17,6 +17,7 @@ from dslc.ir.strides import WIDE_BYTES
 from dslc.ir.types import I64, U8, Space, integer
 from dslc.passes.expressions import snapshot
 from dslc.passes.gpu.mapping import Mapping, coordinate
+from dslc.passes.gpu.products.bits import unrolled
 from dslc.passes.gpu.streams.copier import LANES, Copier
 from dslc.passes.gpu.streams.memory import Memory, all_of, at, rise, runs_along
 from dslc.passes.gpu.streams.packing import Packing
@@ -32,7 +33,6 @@ from dslc.passes.gpu.streams.terms import (
     over,
     replaced,
     slot,
-    unrolled,
     within,
 )
 

@@ -5,13 +5,11 @@ from dataclasses import replace
 
 from dslc.ir import build, ops, visit
 from dslc.ir.nodes import (
-    EVERY_TRIP,
     Alloc,
     Array,
     Block,
     Const,
     Expr,
-    For,
     If,
     Let,
     Load,
@@ -21,20 +19,14 @@ from dslc.ir.nodes import (
     Var,
 )
 from dslc.ir.strides import WIDE_BYTES
-from dslc.ir.types import I64, ArrayType, DType, Space
+from dslc.ir.types import ArrayType, DType, Space
+from dslc.passes.gpu.products.bits import unrolled
 from dslc.passes.gpu.streams.memory import at
 from dslc.passes.gpu.streams.routes import Route
 from dslc.passes.gpu.streams.shape import ZERO, Total, follows
 from dslc.passes.products.operands import FEW_ROWS
 
 Spelling = Callable[[Expr, Expr, Expr], Expr]  # of part of a term, for one of the thread's lines and one trip
-
-
-def unrolled(name: str, count: int, body: Callable[[Expr], Iterable[Stmt]]) -> Block:
-    if count == 1:
-        return tuple(body(ZERO))
-    var = Var(name, I64)
-    return (For(var, ZERO, build.const(count), 1, tuple(body(var)), unroll=EVERY_TRIP),)
 
 
 def local(name: str, dtype: DType, count: int, into: list[Stmt], space: Space = Space.PRIVATE) -> Array:

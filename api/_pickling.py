@@ -27,6 +27,7 @@ import numpy as np
 
 from dslc._kernel import Kernel
 from dslc.dsl import threads
+from dslc.dsl.captures import PARCEL
 from dslc.dsl.source import nested_code
 from dslc.ir.options import Options
 
@@ -83,6 +84,7 @@ class _Packer(pickle.Pickler):
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.names, self.has_modules, self.has_arrays = names, False, False
         self.classes: dict[type, int] = {}
+        self._parcel: list[None] = []
         self._sources: dict[str, _Source] = {}
 
     def persistent_id(self, thing: Any) -> int | None:
@@ -116,6 +118,7 @@ class _Packer(pickle.Pickler):
         steps = (step for inner in nested_code(code) for step in dis.get_instructions(inner))
         wanted = hinted | {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         named = {name: scope[name] for name in sorted(wanted | {"__name__"}) if name in scope}
+        named[PARCEL] = self._parcel
         attributes = {name: getattr(function, name) for name in _ATTRIBUTES}
         parts = marshal.dumps(code, _STEADY_FORMAT), self._source_of(function), function.__closure__
         return _function, parts, (named, attributes), None, None, _fill_function

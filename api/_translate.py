@@ -13,6 +13,7 @@ from dslc.dsl import frontend
 from dslc.dsl.annotations import Annotation, annotations_of
 from dslc.dsl.captures import Captures, Read, Step
 from dslc.ir.arrays import ARRAY_TYPES
+from dslc.ir.errors import CompileError
 from dslc.ir.nodes import Array, Example, Field, Program, Symbol
 from dslc.ir.options import Options
 from dslc.ir.strides import is_aligned, is_skewed, twins
@@ -25,7 +26,10 @@ def translate(function: Any, arguments: tuple[Any, ...], options: Options) -> tu
             kind = type(value).__name__
             raise TypeError(f"argument `{name}` is of type {kind}, not a NumPy array: pass {conversion}")
     captures = Captures(function, arguments)
-    return frontend.translate(captures, options), captures
+    try:
+        return frontend.translate(captures, options), captures
+    except CompileError as error:
+        raise error.with_traceback(None) from error.__cause__  # its text shows the user's own calls
 
 
 def with_examples(program: Program, values: list[Any], reads: Sequence[Read] = ()) -> Program:

@@ -30,7 +30,7 @@ from dslc.dsl.formats import string_method
 from dslc.dsl.inlining import function_of, inline
 from dslc.dsl.methods import ARRAY_METHODS, NUMBER_METHODS
 from dslc.dsl.objects import NotConstant, capture, items_of, python_object, value_of
-from dslc.dsl.refusals import refuse_numpy
+from dslc.dsl.refusals import refuse_foreign, refuse_numpy
 from dslc.dsl.values import ArrayValue, Function, Method, Static, Value, describe
 from dslc.ir.errors import CompileError
 from dslc.ir.types import BY_NUMPY_NAME
@@ -83,10 +83,7 @@ def refuse_unknown(cx: Context, function: Value) -> None:
     is_python = isinstance(inspect.getattr_static(type(thing), "__call__", None), FunctionType)
     if isinstance(thing, FunctionType | MethodType | functools.partial) or _is_kernel(thing) or is_python:
         return
-    raise cx.error(
-        f"a kernel cannot call `{name}`, which has no Python source to inline",
-        "call it outside the kernel and pass the result, or write it as a plain function",
-    )
+    raise refuse_foreign(cx, thing, name)
 
 
 def _is_kernel(thing: object) -> bool:

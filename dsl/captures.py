@@ -33,6 +33,7 @@ class Read:
 
 
 MISSING = object()  # the value of a read that found nothing
+PARCEL = "__dslc_parcel__"  # a global of unpickled functions: the same object for those of one pickle
 
 
 class Captures:

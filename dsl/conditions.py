@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import partial, reduce
+from types import FunctionType
 
-from dslc.dsl.captures import Step
+from dslc.dsl.captures import PARCEL, Step
 from dslc.dsl.context import Context
 from dslc.dsl.conversions import as_number, expression, negation, shared
 from dslc.dsl.elementwise import each
@@ -112,6 +113,7 @@ def _relate(cx: Context, relation: ast.cmpop, left: Value, right: Value) -> Valu
 def _order(cx: Context, name: str, left: Value, right: Value) -> Value:
     if isinstance(left, Number | ArrayValue) and isinstance(right, Number | ArrayValue):
         return each(cx, partial(compare, cx, name), [left, right], f"`{BY_NAME[name].symbol}`", "mask")
+    _refuse_copies(cx, left, right)
     try:
         return Literal(bool(BY_NAME[name].python(python_object(cx, left), python_object(cx, right))))
     except (NotConstant, TypeError, ValueError):
@@ -164,6 +166,7 @@ def _combine(cx: Context, name: str, conditions: list[Expr]) -> Expr:
 
 def _is(cx: Context, left: Value, right: Value) -> Expr:
     if isinstance(left, Static) and isinstance(right, Static):
+        _refuse_copies(cx, left, right)
         return TRUE if left.value is right.value else FALSE
     if NONE in (left, right) or _is_function(left) or _is_function(right):
         return TRUE if left is right else FALSE
@@ -173,6 +176,19 @@ def _is(cx: Context, left: Value, right: Value) -> Expr:
         f"a kernel cannot tell whether {describe(left)} and {describe(right)} are one object",
         "use `==` for numbers; `is` is for None and other constants",
     )
+
+
+def _refuse_copies(cx: Context, *values: Value) -> None:
+    """Two functions that were pickled apart may have been one."""
+    things = (value.value for value in values if isinstance(value, Static))
+    functions = [getattr(thing, "__dict__", {}).get("__wrapped__", thing) for thing in things]
+    match functions:
+        case [FunctionType() as first, FunctionType() as second] if first.__code__ == second.__code__:
+            if first.__globals__.get(PARCEL) is not second.__globals__.get(PARCEL):
+                raise cx.error(
+                    f"a pickled kernel has a copy of `{first.__name__}`, and cannot know the original",
+                    "pass a string or an enum member to choose by, and compare that",
+                )
 
 
 def _contains(cx: Context, container: Value, item: Value) -> Expr:

@@ -132,10 +132,10 @@ def _mismatch(what: str, values: Sequence[Value]) -> Unset:
             f"{what} is {kinds[0]} that depends on the path taken at run time",
             "use it inside each branch: only numbers, arrays and tuples of them can vary",
         )
-    return Unset(
-        f"{what} is {kinds[0]} on one path and {other} on another",
-        "give it the same kind of value on every path",
-    )
+    fix = "give it the same kind of value on every path"
+    if len({value.dtype for value in values if isinstance(value, ArrayValue)}) > 1:
+        fix = "start it with the type that it ends with, or cast what is assigned to it with .astype(...)"
+    return Unset(f"{what} is {kinds[0]} on one path and {other} on another", fix)
 
 
 def _array_form(cx: Context, what: str, arrays: list[ArrayValue], outside: Outside) -> Form:

@@ -94,7 +94,9 @@ def _array_attribute(cx: Context, array: ArrayValue | Record, member: str, name:
 def _number_attribute(cx: Context, number: Number, member: str) -> Value | None:
     if member == "real" and not number.type.dtype.is_bool:
         return number
-    if member == "bit_count" or (member in NUMBER_METHODS and not number.type.weak):
+    if member == "bit_length" and (number.type.dtype.is_float or not number.type.weak):
+        raise cx.error("only a Python int has `bit_length`", "write int(x).bit_length()")
+    if member in ("bit_count", "bit_length") or (member in NUMBER_METHODS and not number.type.weak):
         return Method(shared(cx, number), member)
     if member in ("dtype", *NUMBER_METHODS) and number.type.weak:
         raise cx.error(f"a Python {number.type} has no `{member}`", "give it a type first, as in f32(x)")

@@ -11,7 +11,7 @@ from dslc.dsl.context import Context, Intrinsic
 from dslc.dsl.conversions import as_number, bits_as, cast_to, to_dtype
 from dslc.dsl.elementwise import each
 from dslc.dsl.objects import dtype_of
-from dslc.dsl.operators import bit_count
+from dslc.dsl.operators import bit_count, bit_length
 from dslc.dsl.promotion import PYTHON_BOOL, PYTHON_FLOAT, PYTHON_INT, Type
 from dslc.dsl.values import NONE, ArrayValue, Number, Scalar, Static, Value
 from dslc.ir.build import cast
@@ -53,6 +53,7 @@ NUMBER_METHODS: dict[str, Intrinsic] = {
     "view": _view,
     "item": _item,
     "bit_count": bit_count,
+    "bit_length": bit_length,
 }
 ARRAY_METHODS: dict[str, Intrinsic] = {
     "astype": _astype,

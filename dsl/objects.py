@@ -99,6 +99,8 @@ def _array_param(cx: Context, read: int, name: str) -> Param:
     if not array.dtype.isnative:
         remedy = f"{name}.astype({name}.dtype.newbyteorder('='))"
         raise TypeError(f"`{name}` has a foreign byte order: pass {remedy}")
+    if array.dtype.kind == "c":
+        raise TypeError(f"`{name}` has elements of type {array.dtype}: pass {name}.real and {name}.imag")
     if array.dtype.name not in BY_NUMPY_NAME:
         raise TypeError(f"`{name}` has elements of type {array.dtype}: pass an array of {ELEMENT_TYPES}")
     limits.RANK.check(array.ndim, cx.at)

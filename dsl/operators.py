@@ -189,6 +189,15 @@ def bit_count(cx: Context, number: Number) -> Number:
     return cx.number(cast(op("popcount", cast(size, types.integer(size.dtype.bits, signed=False))), I64))
 
 
+def bit_length(cx: Context, number: Number) -> Number:
+    """Counts the bits once the highest is smeared over those below it."""
+    bits = cast(expression(cx, unary(cx, "abs", number)), types.U64)
+    for distance in (1, 2, 4, 8, 16, 32):
+        bits = cx.share(bits, "bits")
+        bits = op("or", bits, op("shr", bits, distance))
+    return cx.number(cast(op("popcount", bits), I64))
+
+
 def extreme(cx: Context, name: str, first: Number, second: Number) -> Number:
     """Python's `min` or `max`, which keeps the first operand unless the second beats it."""
     if isinstance(first, Literal) and isinstance(second, Literal):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 
+import numpy as np
+
 from dslc.dsl.context import Context
 from dslc.ir.errors import CompileError
 
@@ -37,10 +39,13 @@ _REFUSALS: dict[type[ast.AST], tuple[str, str]] = {
 
 _INSTEAD_OF_NUMPY = {
     "broadcast_to": "let the operation broadcast it, or write `a + np.zeros(shape, a.dtype)`",
+    "bincount": "write `counts[values[i]] += 1` in a `parallel` loop",
+    "count_nonzero": "write `(a != 0).sum()`",
     "diff": "subtract slices: `a[1:] - a[:-1]`",
     "eye": "write `(np.arange(n)[:, None] == np.arange(n)).astype(dtype)`",
     "flip": "slice it backwards: `a[::-1]`",
     "linalg.norm": "write `np.sqrt((a * a).sum(axis))`",
+    "linspace": "write `start + np.arange(n) * step`",
     "pad": "make the larger array with np.zeros(...), and store into a slice of it",
     "roll": "join two slices: `np.concatenate((a[-k:], a[:-k]))`",
 }
@@ -49,6 +54,21 @@ _INSTEAD_OF_NUMPY = {
 def refuse_numpy(cx: Context, name: str) -> CompileError:
     usual = "see the manual's page on arrays for the functions that it can, or write a loop"
     return cx.error(f"a kernel cannot call `np.{name}`", _INSTEAD_OF_NUMPY.get(name, usual))
+
+
+def refuse_foreign(cx: Context, function: object, name: str) -> CompileError:
+    owner = type(getattr(function, "__self__", None)).__module__
+    modules = {owner, getattr(function, "__module__", None) or ""}
+    fix = "call it outside the kernel and pass the result, or write it as a plain function"
+    if any(module.removeprefix("numpy.").startswith("random") for module in modules):
+        fix = "pass an array of random numbers, or hash a counter, as the manual's page on porting shows"
+    elif function is complex or "cmath" in modules:
+        fix = "keep the real and imaginary parts in two numbers"
+    elif function is np.ndindex:
+        fix = "write a loop for each axis, or `parallel(*shape)`"
+    elif isinstance(function, type):
+        fix = "use a plain tuple, or make it outside the kernel"
+    return cx.error(f"a kernel cannot call `{name}`, which has no Python source to inline", fix)
 
 
 def refuse_list_index(cx: Context, index: ast.expr) -> None:

@@ -41,7 +41,7 @@ _FILLS: dict[Any, int | None] = {
     np.ones_like: 1,
     np.full_like: None,
 }
-_OF_NUMBERS = ("astype", "view", "item", "fill", "bit_count")
+_OF_NUMBERS = ("astype", "view", "item", "fill", "bit_count", "bit_length")
 _OF_ARRAYS = {*METHODS, "reshape", "transpose", "flatten"}
 _ZERO, _ONE = (number_of(value, is_constant=True) for value in (0, 1))
 
@@ -126,7 +126,7 @@ class Interpreter(Arrays):
             return mathematics.view(self.rules, number, argument)
         if name == "item":
             return self.rules.cast(number, (BOOL, INT, FLOAT)[number.kind.category])
-        return Number(int(number.value).bit_count(), INT, number.slack)
+        return Number(getattr(int(number.value), name)(), INT, number.slack)
 
     def library(self, node: ast.Call, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
         rules = self.rules

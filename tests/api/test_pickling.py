@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from distributed import Client
 
-from dslc import f32, kernel
+from dslc import CompileError, f32, kernel
 from dslc.runtime import threads
 from v1_encode import gabor_bank, v1_encode
 from v1_on_dask import LOOPBACK, encode
@@ -139,6 +139,17 @@ def test_no_task_sees_what_an_earlier_one_wrote_to_a_global():
     assert [pickle.loads(sent)() for _ in range(2)] == [1, 1]
     with pytest.raises(pickle.UnpicklingError, match="pickled by dslx"):
         pickle.loads(sent.replace(b"dslc 0", b"dslx 0"))
+
+
+def test_a_function_is_never_told_apart_from_its_copy():
+    def relu(v):
+        return max(v, 0)
+
+    for test in (lambda f: f is relu, lambda f: f in (abs, relu)):
+        received = pickle.loads(pickle.dumps(kernel(test)))
+        assert received(round) is False
+        with pytest.raises(CompileError, match="a copy of `relu`"):
+            received(relu)
 
 
 def test_what_cannot_be_pickled_is_named():

@@ -147,6 +147,13 @@ def test_rounding(agree):
     )
 
 
+def test_bit_length(agree):
+    agree(
+        lambda n: (n.bit_length(), (n > 0).bit_length()),
+        *[(n,) for n in (0, 1, 255, 256, -257, 2**63 - 1, -(2**63))],
+    )
+
+
 def test_functions_of_integers(agree):
     def pairs(a, b):
         return math.gcd(a, b), math.lcm(a, b), divmod(a, b or 1), min(a, b), max(a, b, 3), abs(a).bit_count()

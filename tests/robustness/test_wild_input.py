@@ -12,7 +12,9 @@ from robustness import wild_ir
 from robustness.trials import TRIALS
 
 
-@pytest.mark.parametrize(("fuzzer", "seeds"), [("ir", 100), ("python", 500), ("examples", 30)])
+@pytest.mark.parametrize(
+    ("fuzzer", "seeds"), [("ir", 100), ("python", 400), ("arguments", 200), ("examples", 30)]
+)
 def test_only_our_own_errors_come_out(fuzzer, seeds):
     outcomes = Counter(map(TRIALS[fuzzer], range(seeds)))
     assert min(outcomes["accepted"], outcomes["refused"]) >= seeds // 10

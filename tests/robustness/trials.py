@@ -5,6 +5,7 @@ PYTHONPATH=tests:examples python -m robustness.trials ir 120
 
 import argparse
 import itertools
+import re
 import time
 import traceback
 import warnings
@@ -40,7 +41,7 @@ def try_ir(seed):
 
 
 def _try_python(make, seed):
-    """Every argument is a good one, so the only error is a `CompileError` that has a line and a fix."""
+    """The only errors are a `CompileError` with a line and a fix, and one that names an odd argument."""
     random = Random(seed)
     text, function, arguments, options = make(random)
     if function is None:
@@ -57,6 +58,10 @@ def _try_python(make, seed):
             except CompileError as error:
                 assert error.at and error.fix and error.cause in str(error)
                 return "refused"
+            except TypeError as error:
+                if make is not wild_python.misused or not re.match(r"(argument )?`\w+` ", str(error)):
+                    raise
+                return "refused"
     except Exception as error:
         error.add_note(f"seed {seed}, for {target}:\n{text}")
         raise
@@ -66,6 +71,7 @@ def _try_python(make, seed):
 TRIALS = {
     "ir": try_ir,
     "python": lambda seed: _try_python(wild_python.invented, seed),
+    "arguments": lambda seed: _try_python(wild_python.misused, seed),
     "examples": lambda seed: _try_python(wild_python.mutated, seed),
 }
 

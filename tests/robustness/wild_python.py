@@ -60,6 +60,36 @@ ARGUMENTS = {
     "t": (1, 2.0),
     "g": np.exp,
 }
+ODD_ARGUMENTS = (
+    *(
+        [1],
+        {},
+        1j,
+        2**70,
+        "text",
+        b"bytes",
+        None,
+        (),
+        ((), (1, ([],))),
+        Point(1, "a"),
+        Colour.RED,
+        object(),
+        int,
+    ),
+    *(
+        np.str_("a"),
+        np.datetime64(1, "s"),
+        np.longdouble(1),
+        np.zeros(1, RECORD)[0],
+        np.ma.zeros(2),
+        range(3),
+    ),
+    *(
+        np.zeros(2, dtype)
+        for dtype in (">f4", "c8", "O", "U2", "V4", [], [("d", "O")], [("d", [("qs", "f4")])])
+    ),
+    *(np.zeros((0, 3)), np.zeros((1,) * 9), np.zeros(2, [("d", "f4"), ("qs", "c8")]), np.zeros((), RECORD)),
+)
 GLOBALS = {
     "TABLE": np.arange(4),
     "LIST": [1, [2, 3]],
@@ -268,6 +298,20 @@ def invented(random):
     options = random.choice(_OPTIONS)
     arguments = (*map(ARGUMENTS.get, names), *(1, 1, 1) * bool(options.threads))
     return text, _compiled(text, "f", NAMES | GLOBALS | {"Point": Point}), arguments, options
+
+
+def misused(random):
+    """Likewise, with an argument of a kind that the kernel may not be able to take."""
+    text, function, arguments, options = invented(random)
+    if function is None or not function.__code__.co_argcount:
+        return text, function, arguments, options
+    place, odd = random.randrange(function.__code__.co_argcount), random.choice(ODD_ARGUMENTS)
+    return (
+        f"{text}# argument {place}: {odd!r}",
+        function,
+        (*arguments[:place], odd, *arguments[place + 1 :]),
+        options,
+    )
 
 
 @functools.cache

@@ -45,6 +45,7 @@ from dslc.passes.prover import FIRST_VARYING, Case, Interval
 
 # A counter that moves this little at a time would need years to travel this far, so it cannot wrap.
 _LARGEST_STEP, _FARTHEST = 4, 1 << 59
+_MOST_COPIES = 64  # through which a variable is traced to the extents that it may hold
 _MOST_IMPLIED = 32  # facts that one boolean variable stands for
 _POSITIONS = [
     Op(name, (), dtype)
@@ -272,9 +273,12 @@ def _choices(program: Program) -> dict[Var, list[Var]]:
     for var in (var for var in sources if isinstance(var, Var) and var.mutable):
         reached: list[Expr] = [var]
         for copy in reached:
-            reached += (source for source in dict.fromkeys(sources.get(copy, ())) if source not in reached)
+            if len(reached) <= _MOST_COPIES:
+                reached += [
+                    source for source in dict.fromkeys(sources.get(copy, ())) if source not in reached
+                ]
         origins = [origin for origin in reached if origin not in sources]
-        if extents.issuperset(origins):
+        if len(reached) <= _MOST_COPIES and extents.issuperset(origins):
             choices[var] = [origin for origin in origins if isinstance(origin, Var)]
     return choices
 

@@ -13,6 +13,8 @@ from dslc.ir.types import I64
 from dslc.passes.effects import effects_of
 from dslc.passes.ranges import Flow, axes
 
+_MOST_TRIED = 8  # of the earliest spellings, and again of the latest
+
 
 def unify_extents(program: Program) -> Program:
     program = _Unifier(program).run()
@@ -39,7 +41,7 @@ class _Unifier(Flow):
         low, high = facts.interval(value)
         if low == high:
             return build.const(low)
-        for other in self._seen:
+        for other in self._seen[:_MOST_TRIED] + self._seen[max(_MOST_TRIED, len(self._seen) - _MOST_TRIED) :]:
             gap = value - facts.value(other)
             if facts.proves(gap) and facts.proves(-gap):
                 return other

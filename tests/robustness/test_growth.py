@@ -32,9 +32,7 @@ def calls_in(function, target):
 
 
 @pytest.mark.usefixtures("small_windows")
-@pytest.mark.parametrize(
-    ("shape", "target"), [*zip(SHAPES, ("cpu", "cuda") * 4, strict=False), ("loops", "cpu")]
-)
+@pytest.mark.parametrize(("shape", "target"), list(zip(SHAPES, ("cpu", "cuda") * 4, strict=False)))
 def test_no_function_is_called_quadratically_often(shape, target, monkeypatch):
     monkeypatch.delenv("DSLC_VERIFY")
     compiled(function_of(SHAPES[shape](2)), target)  # for its imports

@@ -319,8 +319,8 @@ class Context(ABC):
 
     def _multiple_of_grid(self, expr: Expr) -> int:
         match expr:
-            case Op("mul", (other, Const(factor)) | (Const(factor), other)) if factor > 0:
-                return self._multiple_of_grid(other) * int(factor)
+            case Op("mul", (other, Const(int(factor))) | (Const(int(factor)), other)) if factor > 0:
+                return self._multiple_of_grid(other) * factor
             case Var() as var if var in self._grid_strides:
                 return self._grid_strides[var]
             case found:

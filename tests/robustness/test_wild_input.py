@@ -43,3 +43,7 @@ def test_findings_in_python(expression, words):
     with pytest.raises(CompileError, match=words) as caught:
         kernel(define(f"def f(x):\n    y = {expression}")).source("ir", np.zeros(2))
     assert caught.value.at.line == 2
+
+
+def test_a_product_with_infinity():
+    assert kernel(define("def f(a):\n    b = a * math.inf\n    return b"))(-2.0) == -np.inf

@@ -78,6 +78,7 @@ fuzz: .venv/extra-dev
 	$(BIN)/python tools/fuzz.py --kernels 2000
 	$(BIN)/python tools/fuzz.py --kernels 500 -d tt-sim -d tt-sim:blackhole --options '{"float": "f32", "floats": true}'
 	$(BIN)/python tools/huge_arrays.py
+	for kind in python arguments examples ir; do PYTHONPATH=tests:examples $(BIN)/python -m robustness.trials $$kind 120 || exit; done
 
 golden: .venv/extra-dev
 	$(BIN)/pytest tests/test_golden.py --update-golden

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from dslc.ir.arrays import Geometry, OpaqueArray
+from dslc.ir.limits import TUPLE_DEPTH
 from dslc.runtime import activity, views
 from dslc.runtime.gpu.operands import Operand
 from dslc.runtime.memory import DRAM, PINNED, UNIFIED, Buffer
@@ -143,11 +144,11 @@ def queue_of(array: DeviceArray) -> Queue:
     return array._queue
 
 
-def nested(value: Any) -> Iterator[Any]:
+def nested(value: Any, depth: int = 0) -> Iterator[Any]:
     """The value, or all that is in it if it is a tuple, since each item of one is an argument."""
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and depth <= TUPLE_DEPTH.most:  # the front end refuses a deeper one
         for item in value:
-            yield from nested(item)
+            yield from nested(item, depth + 1)
     else:
         yield value
 
@@ -156,10 +157,10 @@ def device_arrays_in(value: Any) -> list[DeviceArray]:
     return [item for item in nested(value) if isinstance(item, DeviceArray)]
 
 
-def mapped(change: Callable[[Any], Any], value: Any) -> Any:
+def mapped(change: Callable[[Any], Any], value: Any, depth: int = 0) -> Any:
     """A tuple keeps its class, and is itself if nothing in it changes."""
-    if not isinstance(value, tuple):
+    if not isinstance(value, tuple) or depth > TUPLE_DEPTH.most:
         return change(value)
-    items = [mapped(change, item) for item in value]
+    items = [mapped(change, item, depth + 1) for item in value]
     is_same = all(new is old for new, old in zip(items, value, strict=True))
     return value if is_same else tuple.__new__(type(value), items)

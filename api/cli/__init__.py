@@ -309,6 +309,7 @@ def bench(
 @_output_option(metavar="PATH", help="Write to this file, not to standard output.")
 def opt(file: IO[str], passes: str, arch: str | None, output: str | None) -> None:
     """Runs passes on textual IR, such as `dslc FILE -t ir` prints. `-` reads standard input."""
+    from dslc.ir.limits import IR_LENGTH
     from dslc.ir.parser import parse_program
     from dslc.ir.printer import print_program
     from dslc.ir.verify import verify
@@ -318,10 +319,10 @@ def opt(file: IO[str], passes: str, arch: str | None, output: str | None) -> Non
         hardware = describe("ir", arch)
         steps = [(name, registry.find(name)) for name in passes.replace(",", " ").split()]
     with reported():
-        program = parse_program(file.read(), getattr(file, "name", None))
+        program = parse_program(file.read(IR_LENGTH.most + 1), getattr(file, "name", None))
     for name, step in steps:
         try:
-            program = step(program, hardware)
+            program = registry.run(program, hardware, [step])
             verify(program)
         except Exception as error:  # a pass trusts its place in a pipeline, and here the user chose that
             context = f"the pass {name} failed on this {program.level.value} program, for {hardware.name}"

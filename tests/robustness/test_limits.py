@@ -104,6 +104,14 @@ def test_a_list_that_holds_itself_is_refused():
         kernel(define("def f(): return np.array(T)", T=endless))()
 
 
+def test_an_argument_deeper_than_pythons_stack_is_refused():
+    deep = ()
+    for _ in range(5000):
+        deep = (deep,)
+    with pytest.raises(CompileError, match="tuples nest more than 32 deep"):
+        kernel(lambda argument: 1)(deep)
+
+
 def test_powers_that_stay_small_are_folded():
     assert kernel(define("def f(): return 1 ** 10**30, (-1) ** (10**9 + 1), 0 ** 10**9"))() == (1, -1, 0)
 

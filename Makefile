@@ -46,6 +46,8 @@ chat: .venv/extra-llm $(COMPILER)
 	@PYTHONPATH=examples $(BIN)/python -m llm $(ARGS) -- "$$DSLC_PROMPT"
 
 # The downloads run beside the linters. Many tests start processes, which need the cached bytecode.
+# They import little of what is installed, so pip compiles none of it.
+test: export PIP_COMPILE := 0
 test:
 	@$(MAKE) --no-print-directory --jobs 4 lint .venv/peer-torch $(CHROMIUM) $(ROCM) $(PYCUDA) .venv/numpy-1/installed $(TT_HEADERS) $(METAL_METADATA) $(METAL_CPP)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)

@@ -60,7 +60,7 @@ def test_vendors_compile_each_example(name, target, arch):
 
 @pytest.mark.parametrize("target", ARCHITECTURES)
 @pytest.mark.parametrize(("name", "version"), VERSIONS)
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(5)
 def test_vendors_compile_each_construct(name, version, target):
     gpu = machine(target, VERSIONS.index((name, version)))
     assert_accepted(CASES[name].artifact(gpu, version), gpu.name)

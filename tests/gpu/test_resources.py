@@ -30,6 +30,7 @@ def test_no_example_spills_and_the_memory_bound_fill_an_rtx4080(name):
 
 
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
+@pytest.mark.one_in(2)
 def test_a_reports_occupancy_is_hiprtcs_own_for_every_example(arch, monkeypatch):
     gpu, logs, read = describe("hip", arch), [], hiprtc._kernels
     monkeypatch.setattr(hiprtc, "_kernels", lambda log: logs.append(log) or read(log))

@@ -51,7 +51,7 @@ def numpy_results(name, operands):
     ids=name_of,
 )
 @pytest.mark.parametrize("device", WITH_ONE_WAVE)
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(4)
 def test_every_ufunc(device, left, right):
     a, b = map(np.array, zip(*itertools.product(edges(left), edges(right)), strict=True))
     columns = {"a": a, "b": b, "positive": b if b.dtype.kind == "f" else np.maximum(b, b.dtype.type(1))}

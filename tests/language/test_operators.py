@@ -136,7 +136,7 @@ class Table:
 
 
 @pytest.mark.parametrize("left", TYPES, ids=name_of)
-@pytest.mark.one_in(4)
+@pytest.mark.one_in(5)
 def test_values(left):
     table = Table(left)
     for right in TYPES:

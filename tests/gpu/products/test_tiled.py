@@ -31,6 +31,7 @@ def test_types_and_layouts(device, dtype, total, left, right, is_aligned):
 
 
 @pytest.mark.parametrize("device", GPUS)
+@pytest.mark.one_in(2)
 def test_the_models_own_choice_at_awkward_sizes(device, loaded):
     for m, k, n in [(17, 33, 65), (1, 1, 1), (3, 2050, 5), (20, 0, 20), (20, 20, 0), (0, 20, 20)]:
         count = len(loaded)

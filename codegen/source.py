@@ -15,6 +15,9 @@ from dslc.ir.errors import Location
 from dslc.ir.nodes import Array, Check, Param, Print, Program
 from dslc.ir.visit import walk
 
+# g++ 12 takes `v *= v` in a loop for a reduction, and gets it wrong. Our own passes do the vectorizing.
+NO_LOOP_VECTORIZER = "-fno-tree-vectorize", "-ftree-slp-vectorize"  # as clang takes it too
+
 
 @dataclass(frozen=True, slots=True)
 class Line:

@@ -13,7 +13,7 @@ from dslc.codegen.cpu.entry import entry
 from dslc.codegen.cpu.launch import needs_runtime, positions_read
 from dslc.codegen.names import Names
 from dslc.codegen.printer import Printer
-from dslc.codegen.source import Line, Source, assemble, signature_comment
+from dslc.codegen.source import NO_LOOP_VECTORIZER, Line, Source, assemble, signature_comment
 from dslc.codegen.syntax import Code
 from dslc.ir.hardware import Cpu, Hardware
 from dslc.ir.nodes import Array, Block, Expr, For, Kernel, Program, Return, Store, Symbol, While
@@ -52,7 +52,7 @@ def _interface() -> list[Line]:
 
 
 def _flags(program: Program) -> tuple[str, ...]:
-    flags = [f"-ffp-contract={'off' if program.options.exact else 'fast'}"]
+    flags = [f"-ffp-contract={'off' if program.options.exact else 'fast'}", *NO_LOOP_VECTORIZER]
     if any(isinstance(stmt, While) for stmt in all_statements(program)):
         flags.append("-fno-finite-loops")
     if mixes_dtypes(program):

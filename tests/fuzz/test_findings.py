@@ -165,3 +165,14 @@ def test_a_narrow_float_is_not_rounded_between_the_steps_of_one_expression(compi
     x, rows = np.zeros(6, f16), np.zeros((3, 2), f16)
     compiled(function)(x, np.full(6, 4096, f16), rows)
     assert x.sum() + rows.sum() == total
+
+
+def test_repeated_squaring_is_no_reduction_to_the_cpp_compiler_either():
+    @kernel(disable="unroll")
+    def squared(out, fill, v):
+        for j in range(8):
+            out[j] = fill
+            v *= v
+        return v
+
+    assert squared(np.zeros(8, np.float32), np.float32(1), np.int32(3)) == pow(3, 256, 1 << 32)

@@ -22,7 +22,7 @@ from dslc._warnings import warn_of_serial_work
 from dslc.codegen.cpu.emit import emit_for_linking
 from dslc.codegen.gpu.cpp_plan import cpp_plan
 from dslc.codegen.names import identifier
-from dslc.codegen.source import Sites, signature_comment
+from dslc.codegen.source import NO_LOOP_VECTORIZER, Sites, signature_comment
 from dslc.codegen.wrapping import wrap
 from dslc.ir.artifact import Version
 from dslc.ir.errors import CompileError
@@ -58,6 +58,7 @@ def write(variant: Variant[Lowered], target: str, directory: Path) -> Path:
         "library": library,
         "target": target,
         "hardware": variant.hardware,
+        "plan_flags": ("-ffp-contract=off", *NO_LOOP_VECTORIZER),
         "machine_flags": _machine_flags(variant.hardware),
         "heading": "\n".join(line.text for line in signature_comment(variant.program)),
         "doc": inspect.getdoc(variant.function),

@@ -211,18 +211,18 @@ class Kernel(Generic[P, R]):
         from dslc.runtime.interchange.foreign import call_adopting, has_foreign, has_tensor
 
         result: R
-        if has_tensor(arguments):
-            from dslc._torch.calls import call_with_tensors
-
-            result = call_with_tensors(self, arguments)
-        elif has_foreign(arguments):
-            result = call_adopting(self._call_bound, arguments)
-        else:
+        if not has_foreign(arguments):
             placed = self._placed(arguments)
             result = placed._run(arguments)
             if placed is not self and placed._runner and placed._runner not in self._elsewhere:
                 self._elsewhere += (placed._runner,)
                 self._shortcut()
+        elif has_tensor(arguments):
+            from dslc._torch.calls import call_with_tensors
+
+            result = call_with_tensors(self, arguments)
+        else:
+            result = call_adopting(self._call_bound, arguments)
         return result
 
     def _run(self, arguments: tuple[Any, ...]) -> Any:

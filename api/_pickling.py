@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from hashlib import sha256
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,7 @@ import numpy as np
 from dslc._kernel import Kernel
 from dslc.dsl import threads
 from dslc.dsl.captures import PARCEL
-from dslc.dsl.source import nested_code
-from dslc.ir.options import Options
+from dslc.dsl.code_objects import moved, nested_code
 
 _ATTRIBUTES = (
     *("__name__", "__qualname__", "__module__", "__doc__"),
@@ -95,7 +94,7 @@ class _Packer(pickle.Pickler):
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, Kernel) and not _goes_by_name(next(iter(thing._family.values()))):
-            return _kernel, (thing.__wrapped__, thing._options, thing._device)
+            return Kernel, (thing.__wrapped__, thing._options, thing._device)
         if isinstance(thing, FunctionType) and not _goes_by_name(thing):
             return self._function(thing)
         if isinstance(thing, ModuleType):
@@ -180,10 +179,6 @@ def _package_folders() -> tuple[str, ...]:
 # What a pickle calls to put a kernel together.
 
 
-def _kernel(function: FunctionType, options: Options, device: str | None) -> Kernel[..., Any]:
-    return Kernel(function, options, device)
-
-
 def _lay_out(file: str, text: str) -> str:
     """Leaves the text where the front end and tracebacks look, and gives its name there."""
     known = "".join(linecache.getlines(file))
@@ -195,12 +190,7 @@ def _lay_out(file: str, text: str) -> str:
 
 
 def _function(code: bytes, file: str, closure: tuple[CellType, ...] | None) -> FunctionType:
-    return FunctionType(_moved(marshal.loads(code), file), {"__builtins__": __builtins__}, closure=closure)
-
-
-def _moved(code: CodeType, file: str) -> CodeType:
-    constants = (_moved(each, file) if isinstance(each, CodeType) else each for each in code.co_consts)
-    return code.replace(co_filename=file, co_consts=tuple(constants))
+    return FunctionType(moved(marshal.loads(code), file), {"__builtins__": __builtins__}, closure=closure)
 
 
 def _fill_function(function: FunctionType, state: tuple[dict[str, Any], dict[str, Any]]) -> None:

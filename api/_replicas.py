@@ -20,7 +20,7 @@ _ALIGNMENT = 64
 def replicas(arrays: Sequence[Any], device: DeviceHandle | None) -> list[Any]:
     """On `device`, or as NumPy's arrays."""
     made = {id(array): array for array in arrays}
-    for low, high, group in _overlapping([array for array in made.values() if array.size]):
+    for low, high, group in overlapping([array for array in made.values() if array.size]):
         room, data = high - low + 2 * _ALIGNMENT, _bytes_of(group[0], low, high)
         home: Any = device.empty(room, np.uint8) if device else np.empty(room, np.uint8)
         start = (low - geometry_of(home).address) % _ALIGNMENT
@@ -35,7 +35,7 @@ def replicas(arrays: Sequence[Any], device: DeviceHandle | None) -> list[Any]:
     return [made[id(array)] for array in arrays]
 
 
-def _overlapping(arrays: list[Any]) -> Iterator[tuple[int, int, list[Any]]]:
+def overlapping(arrays: list[Any]) -> Iterator[tuple[int, int, list[Any]]]:
     group: list[Any] = []
     low = high = 0
     for array in sorted(arrays, key=lambda array: (isinstance(array, DeviceArray), span_of(array))):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType
 
+from dslc.dsl.code_objects import moved
 from dslc.ir.errors import running_ipython
 
 TIMED = ("<timed exec>", "<timed eval>")
@@ -24,7 +25,7 @@ class Cell:
     def adopt(self, code: CodeType) -> CodeType:
         """The same code, but placed in this cell, whose text IPython now keeps as it does any other's."""
         file = running_ipython().compile.cache("\n" * self.skipped + self.body, self.number)
-        return _moved(code, file, self.skipped)
+        return moved(code, file, self.skipped)
 
 
 def under_magics() -> Iterator[Cell]:
@@ -38,10 +39,3 @@ def under_magics() -> Iterator[Cell]:
             except SyntaxError:  # a cell in another language
                 continue
             yield Cell(number, magics[0].count("\n"), body)
-
-
-def _moved(code: CodeType, file: str, lines: int) -> CodeType:
-    constants = (_moved(each, file, lines) if isinstance(each, CodeType) else each for each in code.co_consts)
-    return code.replace(
-        co_filename=file, co_firstlineno=code.co_firstlineno + lines, co_consts=tuple(constants)
-    )

@@ -8,12 +8,12 @@ import dis
 import linecache
 import os
 import warnings
-from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
 from dslc.dsl import cells
+from dslc.dsl.code_objects import nested_code
 from dslc.dsl.mangling import mangled
 from dslc.ir.errors import CompileError, Location
 
@@ -138,13 +138,6 @@ def _compiles_to(statements: list[ast.stmt], candidates: list[Any], code: CodeTy
         return code in fresh
     asserts = [node for root in candidates for node in ast.walk(root) if isinstance(node, ast.Assert)]
     return any(_same_but_for_asserts(inner, code, asserts) for inner in fresh)
-
-
-def nested_code(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested_code(constant)
 
 
 def _same_but_for_asserts(fresh: CodeType, rewritten: CodeType, asserts: list[ast.Assert]) -> bool:

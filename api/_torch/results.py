@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from dslc._replicas import overlapping
 from dslc.ir.arrays import ARRAY_TYPES, AnyArray, Geometry, address_of
-from dslc.ir.strides import span_of, spans_meet
+from dslc.ir.strides import spans_meet
 from dslc.runtime.arrays import DeviceArray, buffer_of, mapped, nested
 from dslc.runtime.interchange.dlpack import is_plain
 from dslc.runtime.interchange.foreign import is_tensor
@@ -26,25 +26,17 @@ def as_tensors(result: Any, given: _Given) -> Any:
     is_on_gpu = any(is_tensor(theirs) and theirs.is_cuda for theirs, _ in given)
     arrays = [each for each in nested(result) if isinstance(each, ARRAY_TYPES if is_on_gpu else np.ndarray)]
     if len(arrays) > 1:
-        new = [array for array in arrays if not any(_meet(array, other) for _, other in given)]
-        given = given + [(_as_tensor(whole), whole) for whole in map(_covering, _sharing(new))]
+        new = [array for array in arrays if array.size and not any(_meet(array, other) for _, other in given)]
+        wholes = (_covering(low, high, group) for low, high, group in overlapping(new) if len(group) > 1)
+        given = given + [(_as_tensor(whole), whole) for whole in wholes]
     return mapped(partial(_as_theirs, given, is_on_gpu), result)
 
 
-def _sharing(arrays: list[AnyArray]) -> list[list[AnyArray]]:
-    groups = {place: [place] for place in range(len(arrays))}
-    for first, second in combinations(groups, 2):
-        if groups[first] is not groups[second] and _meet(arrays[first], arrays[second]):
-            groups |= dict.fromkeys(joined := groups[first] + groups[second], joined)
-    return [[arrays[n] for n in group] for place, group in groups.items() if group[0] == place and group[1:]]
-
-
-def _covering(arrays: list[AnyArray]) -> AnyArray:
+def _covering(low: int, high: int, arrays: list[AnyArray]) -> AnyArray:
     """Their bytes."""
-    lows, highs = zip(*map(span_of, arrays), strict=True)
-    low = min(lows) - min(lows) % _WIDEST_ELEMENT
+    low -= low % _WIDEST_ELEMENT
     is_writeable = all(array.flags.writeable for array in arrays if isinstance(array, np.ndarray))
-    geometry = Geometry(low, np.dtype(np.uint8), (max(highs) - low,), (1,), is_writeable)
+    geometry = Geometry(low, np.dtype(np.uint8), (high - low,), (1,), is_writeable)
     if isinstance(first := arrays[0], DeviceArray):
         return DeviceArray(first.device, buffer_of(first), geometry)
     return numpy_view(arrays, geometry)

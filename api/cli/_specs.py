@@ -21,6 +21,7 @@ import numpy as np
 
 from dslc._arguments import AnySize
 from dslc._kernel import Kernel
+from dslc.ir.limits import RANK
 from dslc.ir.types import DTYPES, DType
 from dslc.runtime.words import numpy_dtype
 
@@ -29,7 +30,7 @@ _SCALAR = re.compile(r"(\w+)\((.*)\)")
 _NOT_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _FORMS = "a number, a .npy file, 'f32[1024,768]' or 'f32[:,:]'"
 _RANDOM_INTEGERS = 100  # are below this, so that they can index a modest array
-_MOST_AXES, _MOST_DIGITS = 16, 18
+_MOST_DIGITS = 18
 _LONGEST_SHOWN = 60  # characters of a SPEC, in a message
 
 
@@ -183,8 +184,8 @@ def _array(dtype: DType, axes: str) -> AnySize | _Wanted:
     extents = [extent.strip() for extent in axes.split(",")] if axes.strip() else []
     if not all(extent == ":" or extent.isdecimal() for extent in extents):
         raise ValueError("an extent is a whole number, or `:` for any size")
-    if len(extents) > _MOST_AXES:
-        raise ValueError(f"a SPEC has at most {_MOST_AXES} axes")
+    if len(extents) > RANK.most:
+        raise ValueError(f"a SPEC has at most {RANK.most} axes")
     if any(len(extent) > _MOST_DIGITS for extent in extents):
         raise ValueError(f"an extent has at most {_MOST_DIGITS} digits")
     if ":" in extents:

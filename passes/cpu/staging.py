@@ -16,6 +16,7 @@ from dslc.ir.types import ArrayType, Space
 from dslc.passes.cpu.variation import Variation
 from dslc.passes.effects import Aliases, Effects, effects_of
 from dslc.passes.expressions import without_proofs
+from dslc.passes.promote import changing_in
 from dslc.passes.ranges import Ranges
 
 _MOST_STAGED = 64  # elements of one lane
@@ -29,9 +30,7 @@ def staged(body: Block, variation: Variation, ranges: Ranges, aliases: Aliases) 
         return all(ranges.load_is_safe(read) and not aliases.changes(effects, read.array) for read in reads)
 
     def with_copies(outer: For) -> Block:
-        effects = effects_of([outer])
-        changing = {symbol for stmt in visit.walk((outer,)) for symbol in visit.defined(stmt)}
-        changing |= effects.assigns
+        effects, changing = effects_of([outer]), changing_in(outer)
         before: list[Stmt] = []
 
         def rule(inner: Stmt) -> Block:
